@@ -1,0 +1,58 @@
+use std::collections::BTreeMap;
+
+use tokio::time::Instant;
+
+use crate::{
+    domain::{Buyer, Failure, Item, Purchase, Verdict},
+    gate::{Keys, Lock},
+    ledger::Book,
+};
+
+/// A purchase on its way down the chain, with what the stages have learnt of it.
+pub struct Entry {
+    pub purchase: Purchase,
+    /// The buyer will take a ticket in place of an answer.
+    pub takes_ticket: bool,
+    /// The gate has seen this buyer before.
+    pub(super) seen: bool,
+    /// The gate had no units for it.
+    pub(super) turned_away: bool,
+    pub answer: Option<Result<Verdict, Failure>>,
+}
+
+impl Entry {
+    pub fn new(purchase: Purchase, takes_ticket: bool) -> Self {
+        Self { purchase, takes_ticket, seen: false, turned_away: false, answer: None }
+    }
+}
+
+pub struct Batch {
+    pub entries: Vec<Entry>,
+    pub(super) deadline: Instant,
+    pub(super) keys: Keys,
+    pub(super) reservations: BTreeMap<Item, Reservation>,
+    pub(super) lock: Option<Lock>,
+}
+
+/// The batch's dealings with the gate over one item.
+pub(super) struct Reservation {
+    /// Units that the batch holds.
+    pub taken: u64,
+    /// Units that are still in the gate.
+    pub left: u64,
+}
+
+impl Batch {
+    pub(super) fn new(book: &Book, entries: Vec<Entry>, deadline: Instant) -> Self {
+        Self { entries, deadline, keys: Keys(book.latest().token), reservations: BTreeMap::new(), lock: None }
+    }
+
+    /// The entries that have no answer yet.
+    pub(super) fn open(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.entries.iter_mut().filter(|entry| entry.answer.is_none())
+    }
+
+    pub(super) fn open_buyers(&self) -> Vec<&Buyer> {
+        self.entries.iter().filter(|entry| entry.answer.is_none()).map(|entry| &entry.purchase.buyer).collect()
+    }
+}

@@ -1,0 +1,89 @@
+use std::{fmt, str::FromStr};
+
+use aws_lc_rs::digest::{SHA256, digest as hash};
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+pub type SaleName = SmolStr;
+pub type Buyer = SmolStr;
+/// An item's name. A plain sale has one item, whose name is empty.
+pub type Item = SmolStr;
+
+/// The first 64 bits of SHA-256: the same on every replica and in every version.
+pub fn digest(bytes: &[u8]) -> u64 {
+    let full = hash(&SHA256, bytes);
+    u64::from_be_bytes(*full.as_ref().first_chunk().expect("SHA-256 is 32 bytes"))
+}
+
+/// The digest of an idempotency key. Keys are compared only among one buyer's orders in one
+/// sale, so 63 bits are plenty. Never zero, which the ledger keeps for a buyer's first order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Key(pub i64);
+
+impl Key {
+    pub fn of(text: &[u8]) -> Self {
+        Self(((digest(text) >> 1) as i64).max(1))
+    }
+}
+
+/// A random name for one run of a sale. It keeps order ids and Redis keys apart between sales,
+/// between ledgers, and between a rehearsal and the real thing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Token(pub i64);
+
+impl Token {
+    /// Always twelve hex digits.
+    pub fn random() -> Self {
+        Self(fastrand::i64(1 << 44..1 << 48))
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:x}", self.0)
+    }
+}
+
+/// The `flashgate_orders` view spells ids the same way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OrderId {
+    pub token: Token,
+    pub seq: i64,
+}
+
+impl fmt::Display for OrderId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.token, self.seq)
+    }
+}
+
+impl FromStr for OrderId {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (token, seq) = text.split_once('-').ok_or(())?;
+        let token = Token(i64::from_str_radix(token, 16).map_err(drop)?);
+        let id = Self { token, seq: seq.parse().map_err(drop)? };
+        (id.to_string() == text).then_some(id).ok_or(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_key_digests_never_change() {
+        // SHA-256("abc") starts ba7816bf8f01cfea.
+        assert_eq!(Key::of(b"abc"), Key(0x5d3c_0b5f_c780_e7f5));
+    }
+
+    #[test]
+    fn an_order_id_has_one_spelling() {
+        let id = OrderId { token: Token(0xabc0_0000_0001), seq: 7 };
+        assert_eq!("abc000000001-7".parse(), Ok(id));
+        for other in ["ABC000000001-7", "abc000000001-07", "abc000000001-+7", "7", ""] {
+            assert_eq!(other.parse::<OrderId>(), Err(()));
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The buyers' API.
+
+use std::net::IpAddr;
+
+use hyper::{
+    Method, Request, StatusCode,
+    body::Incoming,
+    header::{CACHE_CONTROL, HeaderValue},
+    http::request::Parts,
+};
+use tokio::time::Instant;
+
+use super::{
+    Api, Audience, bodies, openapi,
+    problem::Problem,
+    purchase,
+    reply::{self, Reply, WithHeader},
+    request::{SalePath, allow, no_order, no_route, no_sale, order_id, parameter, read_body},
+};
+use crate::{
+    domain::{Action, Buyer, Code, Failure, Settled, Settlement},
+    sales::RunningSale,
+};
+
+pub const ORDERS_IN_PAGE: i64 = 1000;
+
+pub async fn answer(api: &Api, peer: IpAddr, request: Request<Incoming>) -> Reply {
+    let arrived = Instant::now();
+    let (head, body) = request.into_parts();
+    let (grant, deadline) = {
+        let policy = api.policy.load();
+        (policy.cors.grant(&head.headers), arrived + policy.request_timeout)
+    };
+    let body = read_body(body, deadline).await;
+    let result = match SalePath::parse(head.uri.path()) {
+        Ok(path) if head.method == Method::POST && path.rest() == ["orders"] => match path.sale(api) {
+            Ok(sale) => purchase::answer(api, &sale, purchase::Incoming { head, body, peer, arrived, deadline }).await,
+            Err(problem) => Err(problem),
+        },
+        _ => match (grant.preflight(&head), body) {
+            (Some(reply), _) => Ok(reply),
+            (None, Err(problem)) => Err(problem),
+            // Boxed, to keep what every connection carries small.
+            (None, Ok(_)) => Box::pin(route(api, &head, deadline)).await,
+        },
+    };
+    grant.apply(result.unwrap_or_else(Problem::into_reply))
+}
+
+/// All but the purchase.
+async fn route(api: &Api, head: &Parts, deadline: Instant) -> Result<Reply, Problem> {
+    if head.uri.path() == "/openapi.json" {
+        return allow(head, "GET").map(|()| openapi::reply(Audience::Buyers));
+    }
+    let path = SalePath::parse(head.uri.path())?;
+    let caller = |methods| {
+        allow(head, methods)?;
+        Ok::<_, Problem>((path.sale(api)?, api.policy.load().identity.buyer(&head.headers)?))
+    };
+    match *path.rest() {
+        [] => allow(head, "GET").and_then(|()| state(api, &*path.sale(api)?)),
+        ["orders"] => {
+            let (sale, buyer) = caller("GET, POST")?;
+            orders(&sale, &buyer, head, deadline).await
+        }
+        ["orders", id] => {
+            let (sale, buyer) = caller("GET")?;
+            let order = sale.book.order(order_id(id)?, deadline).await?.filter(|order| order.buyer == buyer);
+            Ok(reply::json(StatusCode::OK, &bodies::Order::new(sale.book.name(), &order.ok_or_else(no_order)?)))
+        }
+        ["orders", id, "cancel"] => {
+            let (sale, buyer) = caller("POST")?;
+            settle(&sale, id, Action::GiveUp(buyer), deadline).await
+        }
+        ["tickets", ticket] => {
+            let (sale, buyer) = caller("GET")?;
+            let ticket = ticket.parse().map_err(|()| Problem::new(Code::NotFound, "no such ticket"))?;
+            purchase::answer_ticket(&sale, buyer, ticket, deadline).await
+        }
+        _ => Err(no_route()),
+    }
+}
+
+fn state(api: &Api, sale: &RunningSale) -> Result<Reply, Problem> {
+    sale.offer().ok_or_else(no_sale)?;
+    if !api.sales.is_ledger_up() {
+        return Err(Failure::Unavailable.into());
+    }
+    let reply = sale_reply(sale);
+    Ok(reply.with(CACHE_CONTROL, HeaderValue::from_static("public, max-age=1")))
+}
+
+pub fn sale_reply(RunningSale { book, .. }: &RunningSale) -> Reply {
+    reply::json(StatusCode::OK, &bodies::Sale::new(book.name(), &book.latest(), book.now()))
+}
+
+async fn orders(sale: &RunningSale, buyer: &Buyer, head: &Parts, deadline: Instant) -> Result<Reply, Problem> {
+    let after = parameter(head, "after").map(|id| order_id(&id)).transpose()?.map_or(0, |id| id.seq);
+    let orders = sale.book.orders_of(buyer, after, ORDERS_IN_PAGE, deadline).await?;
+    Ok(reply::json(StatusCode::OK, &bodies::Orders { orders: bodies::Order::list(sale.book.name(), &orders) }))
+}
+
+pub async fn settle(sale: &RunningSale, id: &str, action: Action, deadline: Instant) -> Result<Reply, Problem> {
+    match sale.settle(Settlement { order: order_id(id)?, action }, deadline).await? {
+        Settled::Done(order) => Ok(reply::json(StatusCode::OK, &bodies::Order::new(sale.book.name(), &order))),
+        Settled::WrongStatus(order) => Err(Problem::wrong_status(sale.book.name(), &order)),
+        Settled::NotFound => Err(no_order()),
+    }
+}

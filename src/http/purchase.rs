@@ -1,0 +1,157 @@
+//! `POST /v1/sales/{sale}/orders`, and the tickets that it hands out.
+
+use std::net::IpAddr;
+
+use bytes::Bytes;
+use hyper::{
+    HeaderMap, StatusCode,
+    header::{HeaderName, HeaderValue, LOCATION, RETRY_AFTER},
+    http::request::Parts,
+};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use smol_str::SmolStr;
+use tokio::time::Instant;
+
+use super::{
+    Api, bodies,
+    problem::Problem,
+    reply::{self, Reply, WithHeader},
+    request::{SingleHeader, no_sale, single_header},
+};
+use crate::{
+    domain::{Buyer, Failure, Key, Purchase, Refusal, Ticket, Verdict},
+    ledger::Book,
+    sales::{Attempt, Outcome, RunningSale},
+};
+
+pub static IDEMPOTENCY_KEY: SingleHeader =
+    SingleHeader { name: HeaderName::from_static("idempotency-key"), title: "Idempotency-Key", most: 255 };
+const PREFER: HeaderName = HeaderName::from_static("prefer");
+const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+pub struct Incoming {
+    pub head: Parts,
+    pub body: Result<Bytes, Problem>,
+    pub peer: IpAddr,
+    pub arrived: Instant,
+    pub deadline: Instant,
+}
+
+/// Where a sale's purchases go.
+pub fn orders_path(sale: &str) -> String {
+    format!("/v1/sales/{}/orders", utf8_percent_encode(sale, IN_PATH))
+}
+
+pub async fn answer(api: &Api, sale: &RunningSale, incoming: Incoming) -> Result<Reply, Problem> {
+    let arrived = incoming.arrived;
+    let result = match read(api, incoming) {
+        Ok((attempt, key)) => buy(sale, &attempt, &key).await,
+        Err(problem) => Err(problem),
+    };
+    sale.outcomes.count(match result.as_ref().map(Reply::status) {
+        Ok(StatusCode::CREATED) => Outcome::Created,
+        Ok(StatusCode::ACCEPTED) => Outcome::Queued,
+        Ok(_) => Outcome::Replayed,
+        Err(problem) => Outcome::Refused(problem.code),
+    });
+    api.purchase_duration.record(arrived.elapsed());
+    result
+}
+
+enum KeyText {
+    Given(SmolStr),
+    Minted(SmolStr),
+}
+
+impl KeyText {
+    fn as_str(&self) -> &str {
+        let (Self::Given(text) | Self::Minted(text)) = self;
+        text
+    }
+}
+
+/// Lets go of the request, so that hyper can reuse its buffer while the purchase waits.
+fn read(api: &Api, Incoming { head, body, peer, arrived, deadline }: Incoming) -> Result<(Attempt, KeyText), Problem> {
+    let policy = api.policy.load();
+    let buyer = policy.identity.buyer(&head.headers)?;
+    let bodies::Purchase { item, quantity } = parse(&body?)?;
+    let text = match single_header(&head.headers, &IDEMPOTENCY_KEY)? {
+        Some(given) => KeyText::Given(given.into()),
+        None => KeyText::Minted(itoa::Buffer::new().format(fastrand::u64(..)).into()),
+    };
+    let key = Key::of(text.as_str().as_bytes());
+    let purchase = Purchase { buyer, item: item.unwrap_or_default(), quantity, key, ticket: None };
+    let (client, takes_ticket) = (policy.client(peer, &head.headers), prefers_async(&head.headers));
+    Ok((Attempt { purchase, client, takes_ticket, arrived, deadline }, text))
+}
+
+fn parse(body: &[u8]) -> Result<bodies::Purchase, Problem> {
+    match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii() {
+        [] => Ok(bodies::Purchase::default()),
+        json @ [b'{', ..] => serde_json::from_slice(json).map_err(|error| match error.is_data() {
+            true => Problem::invalid(error.to_string()),
+            false => Problem::invalid(format!("the body is not valid JSON: {error}")),
+        }),
+        _ => Err(Problem::invalid("the body must be a JSON object in UTF-8, such as {\"quantity\": 1}")),
+    }
+}
+
+fn prefers_async(headers: &HeaderMap) -> bool {
+    let mut preferences =
+        headers.get_all(PREFER).into_iter().flat_map(|line| line.as_bytes().split(|byte| b",;".contains(byte)));
+    preferences.any(|preference| preference.trim_ascii().eq_ignore_ascii_case(b"respond-async"))
+}
+
+async fn buy(sale: &RunningSale, attempt: &Attempt, key: &KeyText) -> Result<Reply, Problem> {
+    let Some(offer) = sale.offer() else { return Box::pin(replay_only(&sale.book, attempt, key)).await };
+    // An item that the sale once had goes on, as its orders can still be asked for again.
+    let verdict = if !sale.book.latest().state.items.contains_key(&attempt.purchase.item) {
+        Verdict::Refused(Refusal::UnknownItem)
+    } else if let Some(refusal) = sale.refuse_at_once(&offer, attempt) {
+        Verdict::Refused(refusal)
+    } else {
+        sale.buy(&offer, attempt).await.map_err(|failure| Problem::failure(failure, Some(key.as_str())))?
+    };
+    to_reply(&sale.book, verdict)
+}
+
+/// A sale that has left the file sells nothing, but a retry still finds its order.
+async fn replay_only(
+    book: &Book,
+    Attempt { purchase, deadline, .. }: &Attempt,
+    key: &KeyText,
+) -> Result<Reply, Problem> {
+    let order = match key {
+        KeyText::Given(_) => book.order_with_key(&purchase.buyer, purchase.key, *deadline).await?,
+        KeyText::Minted(_) => None,
+    };
+    to_reply(book, purchase.repeat_of(&order.ok_or_else(no_sale)?))
+}
+
+pub async fn answer_ticket(
+    sale: &RunningSale,
+    buyer: Buyer,
+    ticket: Ticket,
+    deadline: Instant,
+) -> Result<Reply, Problem> {
+    match sale.ticket(buyer, ticket, deadline).await {
+        Ok(verdict) => to_reply(&sale.book, verdict),
+        // `unavailable` would say that the ticket bought nothing.
+        Err(_) => Err(Failure::OutcomeUnknown.into()),
+    }
+}
+
+fn to_reply(book: &Book, verdict: Verdict) -> Result<Reply, Problem> {
+    match verdict {
+        Verdict::Created(order) => Ok(reply::json(StatusCode::CREATED, &bodies::Order::new(book.name(), &order))),
+        Verdict::Replayed(order) => Ok(reply::json(StatusCode::OK, &bodies::Order::new(book.name(), &order))),
+        Verdict::Refused(refusal) => Err(Problem::refusal(book, refusal)),
+        Verdict::Wait(_) => Err(Failure::Unavailable.into()),
+        Verdict::Queued(ticket) => {
+            let location = format!("/v1/sales/{}/tickets/{ticket}", utf8_percent_encode(book.name(), IN_PATH));
+            let body = bodies::Ticket { location: &location, deadline: bodies::Text(ticket.deadline) };
+            let reply = reply::json(StatusCode::ACCEPTED, &body).with(RETRY_AFTER, HeaderValue::from_static("1"));
+            Ok(reply.with(LOCATION, location.try_into().expect("the name is percent-encoded")))
+        }
+    }
+}

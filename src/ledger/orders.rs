@@ -1,0 +1,169 @@
+//! Reads and writes `flashgate_order_rows`.
+
+use std::collections::BTreeMap;
+
+use tokio::time::Instant;
+
+use super::{
+    Book, Fault,
+    pool::Session,
+    retry::retry,
+    sql::{LIST_LIMIT, Row, Sql, sql, unreadable},
+};
+use crate::domain::{Buyer, Event, Histories, Key, Order, OrderId, Sale, Status, Time};
+
+pub const COLUMNS: &str =
+    "o.seq, o.buyer, o.slot, o.retry_key, o.item, o.quantity, o.status, o.created_at, o.expires_at";
+pub const IS_LIVE: &str = "o.status IN (0, 1)";
+
+/// A query for the sale's orders, to be ended with a condition.
+pub fn select(sale: &Sale, index: &'static str) -> Sql {
+    sql!("SELECT ", COLUMNS, " FROM flashgate_order_rows o ", index, " WHERE o.run = ", sale.run, " AND ")
+}
+
+pub fn parse(sale: &Sale, row: &mut Row) -> Result<Order, Fault> {
+    Ok(Order {
+        id: OrderId { token: sale.token, seq: row.int()? },
+        buyer: row.text()?,
+        is_first: row.int::<i64>()? == 0,
+        key: Key(row.int()?),
+        item: row.text()?,
+        quantity: row.int()?,
+        status: parse_status(row)?,
+        created_at: Time(row.int()?),
+        expires_at: row.nullable_int()?.map(Time),
+    })
+}
+
+pub fn parse_status(row: &mut Row) -> Result<Status, Fault> {
+    Status::ALL.get(row.int::<usize>()?).copied().ok_or_else(|| unreadable("a status is unknown"))
+}
+
+pub async fn fetch(session: &mut Session<'_>, sale: &Sale, query: &Sql) -> Result<Vec<Order>, Fault> {
+    if query.is_empty() {
+        return Ok(vec![]);
+    }
+    session.run(query).await?.iter_mut().map(|row| parse(sale, row)).collect()
+}
+
+pub async fn by_seq(session: &mut Session<'_>, sale: &Sale, seqs: &[i64]) -> Result<BTreeMap<i64, Order>, Fault> {
+    let mut query = Sql::default();
+    query.join(";", seqs.chunks(LIST_LIMIT), |query, seqs| {
+        sql!(query => select(sale, ""), "o.seq IN ", Sql::list(seqs.iter().copied()));
+    });
+    Ok(fetch(session, sale, &query).await?.into_iter().map(|order| (order.id.seq, order)).collect())
+}
+
+/// Writes orders that were all made by one decision.
+pub fn insert(sale: &Sale, orders: &[&Order]) -> Sql {
+    let mut insert = Sql::default();
+    let into =
+        "flashgate_order_rows (run, seq, buyer, slot, retry_key, item, quantity, status, created_at, expires_at)";
+    insert.insert(into, orders, |row, order| {
+        let slot = if order.is_first { 0 } else { order.key.0 };
+        sql!(row =>
+            sale.run, ",", order.id.seq, ",", order.buyer, ",", slot, ",", order.key.0, ",", order.item, ",",
+            i64::from(order.quantity), ",", order.status as i64, ",", order.created_at, ",", order.expires_at
+        );
+    });
+    if let Some((first, last)) = orders.first().zip(orders.last()).filter(|(first, _)| first.expires_at.is_some()) {
+        sql!(insert =>
+            "INSERT INTO flashgate_holds (run, seq, last_seq, expires_at) VALUES (",
+            sale.run, ",", first.id.seq, ",", last.id.seq, ",", first.expires_at, ");"
+        );
+    }
+    insert
+}
+
+/// Writes changes of status, and their events.
+pub fn update(sale: &Sale, events: &[Event]) -> Sql {
+    let mut update = Sql::default();
+    // An order can be confirmed and then cancelled in one batch, which is also the order of `ALL`.
+    for status in Status::ALL {
+        let changed = events.iter().filter(|event| event.order.status == status);
+        for seqs in changed.map(|event| event.order.id.seq).collect::<Vec<_>>().chunks(LIST_LIMIT) {
+            sql!(update =>
+                "UPDATE flashgate_order_rows SET status = ", status as i64,
+                " WHERE run = ", sale.run, " AND seq IN ", Sql::list(seqs.iter().copied()), ";"
+            );
+        }
+    }
+    update.insert("flashgate_events (run, seq, order_seq, status)", events, |row, Event { seq, order }| {
+        sql!(row => sale.run, ",", *seq, ",", order.id.seq, ",", order.status as i64);
+    });
+    update
+}
+
+impl Book {
+    /// The history of each buyer who has one. Its size is bounded by the limit and the keys asked
+    /// about, however many orders the buyer has made.
+    pub(super) async fn histories<'a>(
+        &self,
+        session: &mut Session<'_>,
+        sale: &Sale,
+        asked: impl IntoIterator<Item = (&'a Buyer, Key)>,
+    ) -> Result<Histories, Fault> {
+        let mut query = Sql::default();
+        query.join(";", Vec::from_iter(asked).chunks(LIST_LIMIT), |query, asked| {
+            query.push(&select(sale, self.ledger.dialect().by_buyer));
+            if sale.rules.limit.is_some() {
+                let slots = Sql::list(asked.iter().map(|(_, key)| key.0).chain([0]));
+                let buyers = Sql::list(asked.iter().map(|(buyer, _)| *buyer));
+                sql!(query => "o.buyer IN ", buyers, " AND (", IS_LIVE, " OR o.slot + 0 IN ", slots, ")");
+            } else {
+                query.push(&"(");
+                query.join(" OR ", asked, |query, (buyer, key)| {
+                    sql!(query => "o.run = ", sale.run, " AND o.buyer = ", *buyer, " AND o.slot IN (0,", key.0, ")");
+                });
+                query.push(&")");
+            }
+        });
+        let mut orders = fetch(session, sale, &query).await?;
+        orders.sort_unstable_by_key(|order| order.id.seq);
+        orders.dedup_by_key(|order| order.id.seq);
+        let mut histories = Histories::default();
+        for order in orders {
+            histories.entry(order.buyer.clone()).or_default().0.push(order);
+        }
+        Ok(histories)
+    }
+
+    pub async fn order(&self, id: OrderId, deadline: Instant) -> Result<Option<Order>, Fault> {
+        let mut orders = self.look_up(deadline, |sale| sql!(select(sale, ""), "o.seq = ", id.seq)).await?;
+        Ok(orders.pop().filter(|order| order.id == id))
+    }
+
+    pub async fn order_with_key(&self, buyer: &Buyer, key: Key, deadline: Instant) -> Result<Option<Order>, Fault> {
+        let query = |sale: &Sale| {
+            sql!(self.select_own(sale, buyer), " AND o.slot IN (0,", key.0, ") AND o.retry_key = ", key.0)
+        };
+        Ok(self.look_up(deadline, query).await?.pop())
+    }
+
+    /// A page of the buyer's orders, oldest first.
+    pub async fn orders_of(
+        &self,
+        buyer: &Buyer,
+        after_seq: i64,
+        most: i64,
+        deadline: Instant,
+    ) -> Result<Vec<Order>, Fault> {
+        let query = |sale: &Sale| {
+            sql!(self.select_own(sale, buyer), " AND o.seq > ", after_seq, " ORDER BY o.seq LIMIT ", most)
+        };
+        self.look_up(deadline, query).await
+    }
+
+    fn select_own(&self, sale: &Sale, buyer: &Buyer) -> Sql {
+        sql!(select(sale, self.ledger.dialect().by_buyer), "o.buyer = ", buyer)
+    }
+
+    async fn look_up(&self, deadline: Instant, query: impl Fn(&Sale) -> Sql) -> Result<Vec<Order>, Fault> {
+        retry(deadline, || async {
+            let mut session = self.ledger.session(&self.ledger.lookups, deadline).await?;
+            let (sale, _) = self.read(&mut session).await?;
+            fetch(&mut session, &sale, &query(&sale)).await
+        })
+        .await
+    }
+}

@@ -1,0 +1,99 @@
+//! Connections, each of which goes back to its pool only when it is known to be clean.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout_at},
+};
+
+use super::{
+    driver::{Connection, Driver, Fault, FaultKind},
+    sql::Row,
+};
+
+/// Longer than a lock wait, and short enough to leave a request time for a second try.
+const ROUND_TRIP_TIMEOUT: Duration = Duration::from_millis(2500);
+/// Sooner than the server or a firewall is likely to forget a connection.
+const MAX_IDLE: Duration = Duration::from_secs(120);
+
+pub struct Pool {
+    permits: Semaphore,
+    idle: Mutex<Vec<(Box<dyn Connection>, Instant)>>,
+}
+
+impl Pool {
+    pub fn new(size: usize) -> Self {
+        Self { permits: Semaphore::new(size), idle: Mutex::default() }
+    }
+
+    pub async fn session(&self, driver: &dyn Driver, deadline: Instant) -> Result<Session<'_>, Fault> {
+        let permit = within(deadline, async { self.permits.acquire().await.map_err(Fault::other) }).await?;
+        let mut session = Session {
+            pool: self,
+            _permit: permit,
+            connection: None,
+            in_transaction: false,
+            deadline,
+            round_trip_timeout: ROUND_TRIP_TIMEOUT,
+        };
+        session.connection = Some(match self.take_idle() {
+            Some(connection) => connection,
+            None => within(session.next_deadline(), driver.connect()).await?,
+        });
+        Ok(session)
+    }
+
+    fn take_idle(&self) -> Option<Box<dyn Connection>> {
+        let mut idle = self.idle.lock();
+        idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
+        idle.pop().map(|(connection, _)| connection)
+    }
+}
+
+pub struct Session<'a> {
+    pool: &'a Pool,
+    _permit: SemaphorePermit<'a>,
+    /// Away while statements run, so that a cancelled or failed call closes it.
+    connection: Option<Box<dyn Connection>>,
+    /// While set, dropping the session closes the connection, which rolls back.
+    pub in_transaction: bool,
+    deadline: Instant,
+    round_trip_timeout: Duration,
+}
+
+impl Session<'_> {
+    /// For commands, whose statements may take as long as the tables are large.
+    pub fn patient(mut self, time: Duration) -> Self {
+        (self.deadline, self.round_trip_timeout) = (Instant::now() + time, time);
+        self
+    }
+
+    pub async fn run(&mut self, sql: &str) -> Result<Vec<Row>, Fault> {
+        let mut connection = self.connection.take().ok_or_else(|| Fault::other("the connection has failed"))?;
+        let result = within(self.next_deadline(), connection.run(sql)).await;
+        match &result {
+            // After a restart or a failover the idle connections are as useless as this one.
+            Err(fault) if fault.kind != FaultKind::Duplicate => self.pool.idle.lock().clear(),
+            _ => self.connection = Some(connection),
+        }
+        result
+    }
+
+    fn next_deadline(&self) -> Instant {
+        self.deadline.min(Instant::now() + self.round_trip_timeout)
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        if let Some(connection) = self.connection.take().filter(|_| !self.in_transaction) {
+            self.pool.idle.lock().push((connection, Instant::now()));
+        }
+    }
+}
+
+pub async fn within<T>(deadline: Instant, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    timeout_at(deadline, work).await.unwrap_or_else(|_| Err(Fault::other("the database did not answer in time")))
+}

@@ -1,0 +1,140 @@
+//! Takes a batch of purchases to the ledger.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Book, Fault, driver::FaultKind, orders, retry::retry, tickets, transaction::Transaction};
+use crate::domain::{Buyer, Histories, Order, Purchase, Refusal, Verdict, decide, judge};
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub purchase: &'a Purchase,
+    /// A hint that the buyer has asked before. Wrong either way, it costs only time.
+    pub seen: bool,
+}
+
+impl Book {
+    /// Decides the purchases under the sale's lock, and commits them in one transaction.
+    pub async fn buy(&self, requests: &[Request<'_>], deadline: Instant) -> Result<Vec<Verdict>, Fault> {
+        // Running the batch again settles a commit that got no reply: it waits for that
+        // transaction's lock, and then finds by their keys whichever orders landed.
+        let in_doubt = Mutex::new(Vec::<Order>::new());
+        let mut verdicts = retry(deadline, || async {
+            let mut transaction = self.lock(deadline).await?;
+            self.decide_and_commit(&mut transaction, requests, &in_doubt).await
+        })
+        .await?;
+        for ours in in_doubt.into_inner() {
+            let is_ours =
+                |order: &Order| order.id == ours.id && order.key == ours.key && order.created_at == ours.created_at;
+            if let Some(verdict) = verdicts.iter_mut().find(|v| matches!(v, Verdict::Replayed(order) if is_ours(order)))
+                && let Verdict::Replayed(order) = verdict
+            {
+                *verdict = Verdict::Created(order.clone());
+            }
+        }
+        Ok(verdicts)
+    }
+
+    /// Buyers who seem new are taken at their word, which saves reading their orders. That is
+    /// safe only for those who get an order, as its row collides with any first order before it.
+    async fn decide_and_commit(
+        &self,
+        transaction: &mut Transaction<'_>,
+        requests: &[Request<'_>],
+        in_doubt: &Mutex<Vec<Order>>,
+    ) -> Result<Vec<Verdict>, Fault> {
+        transaction.expire_overdue_holds().await?;
+        let refused_before = tickets::recorded(transaction, requests).await?;
+        let undecided =
+            || requests.iter().zip(&refused_before).filter(|(_, refusal)| refusal.is_none()).map(|(r, _)| r.purchase);
+        let undecided: Vec<_> = undecided().collect();
+        let before = transaction.sale.clone();
+        let buyers = |of: &dyn Fn(&Request<'_>) -> bool| -> HashSet<&Buyer> {
+            requests.iter().filter(|request| of(request)).map(|request| &request.purchase.buyer).collect()
+        };
+        let expects_repeats = self.expects_repeats.load(Relaxed);
+        let mut to_read = buyers(&|request| request.seen || expects_repeats);
+        loop {
+            let asked = undecided.iter().filter(|purchase| to_read.contains(&purchase.buyer));
+            let asked: Vec<_> = asked.map(|purchase| (&purchase.buyer, purchase.key)).collect();
+            let has_read_all = asked.len() == undecided.len();
+            let histories = self.histories(&mut transaction.session, &before, asked).await?;
+            self.learn_of_repeats(requests, &histories);
+            transaction.sale = before.clone();
+            let verdicts = decide(&mut transaction.sale, histories, undecided.iter().copied(), transaction.now);
+            let decided = || undecided.iter().copied().zip(&verdicts);
+            let read_so_far = to_read.len();
+            to_read.extend(decided().filter(|(_, v)| !matches!(v, Verdict::Created(_))).map(|(p, _)| &p.buyer));
+            if to_read.len() > read_so_far {
+                continue;
+            }
+            let created: Vec<_> = verdicts.iter().filter_map(created).collect();
+            let mut writes = orders::insert(&before, &created);
+            tickets::record(&mut writes, &before, decided());
+            match transaction.commit(writes).await {
+                Ok(()) => {
+                    let mut verdicts = verdicts.into_iter();
+                    let merged = refused_before
+                        .into_iter()
+                        .filter_map(|refusal| refusal.map(Verdict::Refused).or_else(|| verdicts.next()));
+                    return Ok(merged.collect());
+                }
+                Err(fault) if fault.kind == FaultKind::Duplicate && !has_read_all => to_read = buyers(&|_| true),
+                Err(fault) => {
+                    if fault.kind == FaultKind::InDoubt {
+                        in_doubt.lock().extend(created.into_iter().cloned());
+                    }
+                    return Err(fault);
+                }
+            }
+        }
+    }
+
+    /// While buyers keep coming back unannounced, reading first is cheaper than colliding.
+    fn learn_of_repeats(&self, requests: &[Request<'_>], histories: &Histories) {
+        let surprise = |request: &Request<'_>| !request.seen && histories.contains_key(&request.purchase.buyer);
+        self.expects_repeats.store(!histories.is_empty() && requests.iter().any(surprise), Relaxed);
+    }
+
+    /// Answers, without the lock, those purchases that would get no order. The rest are `None`.
+    pub async fn screen(&self, requests: &[Request<'_>], deadline: Instant) -> Result<Vec<Option<Verdict>>, Fault> {
+        retry(deadline, || async {
+            let mut session = self.ledger.session(&self.ledger.deciding, deadline).await?;
+            // The sale comes first, so that every order which it counts is among those read.
+            let (sale, now) = self.read(&mut session).await?;
+            let is_final = !sale.awaits_seal(now) && !sale.has_overdue_holds(now);
+            let is_doubtful = |&Request { purchase, seen }: &Request<'_>| {
+                is_final && (seen || sale.closure(&purchase.item, now).is_some())
+            };
+            let doubtful = requests.iter().filter(|request| is_doubtful(request));
+            let asked: Vec<_> = doubtful.map(|request| (&request.purchase.buyer, request.purchase.key)).collect();
+            let histories = self.histories(&mut session, &sale, asked).await?;
+            let answer = |request| is_doubtful(request).then(|| judge(&sale, &histories, request.purchase, now))?;
+            Ok(requests.iter().map(answer).collect())
+        })
+        .await
+    }
+
+    /// The control: checks the stock with no lock, then writes with no second look.
+    pub async fn buy_unguarded(&self, purchase: &Purchase, deadline: Instant) -> Result<Verdict, Fault> {
+        let (sale, _) = self.read(&mut self.ledger.session(&self.ledger.lookups, deadline).await?).await?;
+        if sale.available(&purchase.item) < purchase.quantity.into() {
+            return Ok(Verdict::Refused(Refusal::SoldOut));
+        }
+        let mut transaction = self.lock(deadline).await?;
+        let order = transaction.sale.sell_unchecked(purchase, transaction.now);
+        transaction.commit(orders::insert(&sale, &[&order])).await?;
+        Ok(Verdict::Created(order))
+    }
+}
+
+fn created(verdict: &Verdict) -> Option<&Order> {
+    match verdict {
+        Verdict::Created(order) => Some(order),
+        _ => None,
+    }
+}

@@ -1,0 +1,54 @@
+//! Reads and writes `flashgate_sales`.
+
+use super::{
+    Fault,
+    sql::{Json, Row, Sql, sql},
+};
+use crate::domain::{Sale, SaleName, Token};
+
+pub fn select(names: &[SaleName]) -> Sql {
+    sql!("SELECT name, run, token, version, rules, state FROM flashgate_sales WHERE name IN ", Sql::list(names))
+}
+
+pub fn parse(mut row: Row) -> Result<(SaleName, Sale), Fault> {
+    let name = row.text()?;
+    let sale =
+        Sale { run: row.int()?, token: Token(row.int()?), version: row.int()?, rules: row.json()?, state: row.json()? };
+    Ok((name, sale))
+}
+
+/// The one sale that `rows` should hold.
+pub fn parse_one(name: &str, mut rows: Vec<Row>) -> Result<Sale, Fault> {
+    let row = rows.pop().ok_or_else(|| Fault::other(format!("the sale {name} is gone from the ledger")))?;
+    Ok(parse(row)?.1)
+}
+
+pub fn insert(name: &SaleName, sale: &Sale) -> Sql {
+    sql!(
+        "INSERT INTO flashgate_sales (name, run, token, version, rules, state) VALUES (",
+        name,
+        ",",
+        sale.run,
+        ",",
+        sale.token.0,
+        ",",
+        sale.version,
+        ",",
+        Json(&sale.rules),
+        ",",
+        Json(&sale.state),
+        ");"
+    )
+}
+
+pub fn update(name: &SaleName, before: &Sale, after: &Sale) -> Sql {
+    let mut update = sql!("UPDATE flashgate_sales SET version = ", after.version, ", state = ", Json(&after.state));
+    if after.rules != before.rules {
+        sql!(update => ", rules = ", Json(&after.rules));
+    }
+    if after.run != before.run {
+        sql!(update => ", run = ", after.run, ", token = ", after.token.0);
+    }
+    sql!(update => " WHERE name = ", name, ";");
+    update
+}

@@ -1,0 +1,191 @@
+//! Statements as text, so that a transaction's writes and its commit are one round trip.
+//!
+//! Only a `&'static str` becomes SQL. Any other text becomes a hex literal, which means the same
+//! to both databases in every SQL mode and character set, and has nothing to escape.
+
+use std::{ops::Deref, vec};
+
+use serde::{Serialize, de::DeserializeOwned};
+use smol_str::SmolStr;
+
+use super::Fault;
+use crate::domain::Time;
+
+/// The most values in one list. From 1,000 on, MariaDB plans a list as a join, and SQLite
+/// refuses a chain of ORs.
+pub const LIST_LIMIT: usize = 500;
+
+/// Makes a `Sql` from its pieces, or with `existing =>` appends them.
+macro_rules! sql {
+    ($sql:ident => $($piece:expr),+ $(,)?) => {{ $( $sql.push(&$piece); )+ }};
+    ($($piece:expr),+ $(,)?) => {{
+        let mut sql = $crate::ledger::sql::Sql::default();
+        $( sql.push(&$piece); )+
+        sql
+    }};
+}
+pub(super) use sql;
+
+#[derive(Default)]
+pub struct Sql(String);
+
+impl Sql {
+    pub fn push(&mut self, piece: &impl Piece) {
+        piece.write(&mut self.0);
+    }
+
+    pub fn join<T>(
+        &mut self,
+        separator: &'static str,
+        values: impl IntoIterator<Item = T>,
+        write: impl Fn(&mut Self, T),
+    ) {
+        for (index, value) in values.into_iter().enumerate() {
+            if index > 0 {
+                self.push(&separator);
+            }
+            write(self, value);
+        }
+    }
+
+    /// `(a,b,c)`
+    pub fn list(values: impl IntoIterator<Item = impl Piece>) -> Self {
+        let mut list = sql!("(");
+        list.join(",", values, |list, value| list.push(&value));
+        list.push(&")");
+        list
+    }
+
+    /// Appends an INSERT of all the rows, or nothing if there are none.
+    pub fn insert<T>(&mut self, into: &'static str, rows: impl IntoIterator<Item = T>, write: impl Fn(&mut Self, T)) {
+        let mut rows = rows.into_iter().peekable();
+        if rows.peek().is_some() {
+            sql!(self => "INSERT INTO ", into, " VALUES (");
+            self.join("),(", rows, write);
+            self.push(&");");
+        }
+    }
+}
+
+impl Deref for Sql {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+pub trait Piece {
+    fn write(&self, sql: &mut String);
+}
+
+impl Piece for &'static str {
+    fn write(&self, sql: &mut String) {
+        sql.push_str(self);
+    }
+}
+
+impl Piece for Sql {
+    fn write(&self, sql: &mut String) {
+        sql.push_str(self);
+    }
+}
+
+impl Piece for i64 {
+    fn write(&self, sql: &mut String) {
+        sql.push_str(itoa::Buffer::new().format(*self));
+    }
+}
+
+impl Piece for Time {
+    fn write(&self, sql: &mut String) {
+        self.0.write(sql);
+    }
+}
+
+impl Piece for SmolStr {
+    fn write(&self, sql: &mut String) {
+        write_hex(self.as_bytes(), sql);
+    }
+}
+
+impl Piece for &SmolStr {
+    fn write(&self, sql: &mut String) {
+        write_hex(self.as_bytes(), sql);
+    }
+}
+
+impl<T: Piece> Piece for Option<T> {
+    fn write(&self, sql: &mut String) {
+        match self {
+            Some(value) => value.write(sql),
+            None => sql.push_str("NULL"),
+        }
+    }
+}
+
+pub struct Json<'a, T>(pub &'a T);
+
+impl<T: Serialize> Piece for Json<'_, T> {
+    fn write(&self, sql: &mut String) {
+        write_hex(&serde_json::to_vec(self.0).expect("stored types have text keys"), sql);
+    }
+}
+
+fn write_hex(bytes: &[u8], sql: &mut String) {
+    sql.push_str("x'");
+    sql.push_str(&const_hex::encode(bytes));
+    sql.push('\'');
+}
+
+pub enum Cell {
+    Null,
+    Int(i64),
+    Bytes(Vec<u8>),
+}
+
+/// A row of a result, read from left to right.
+pub struct Row(vec::IntoIter<Cell>);
+
+impl FromIterator<Cell> for Row {
+    fn from_iter<T: IntoIterator<Item = Cell>>(cells: T) -> Self {
+        Self(Vec::from_iter(cells).into_iter())
+    }
+}
+
+impl Row {
+    pub fn nullable_int(&mut self) -> Result<Option<i64>, Fault> {
+        match self.0.next() {
+            Some(Cell::Null) => Ok(None),
+            Some(Cell::Int(number)) => Ok(Some(number)),
+            Some(Cell::Bytes(digits)) => {
+                str::from_utf8(&digits).map_err(unreadable)?.parse().map(Some).map_err(unreadable)
+            }
+            None => Err(unreadable("a column is missing")),
+        }
+    }
+
+    pub fn int<T: TryFrom<i64>>(&mut self) -> Result<T, Fault> {
+        let number = self.nullable_int()?.and_then(|number| number.try_into().ok());
+        number.ok_or_else(|| unreadable("a number is missing or out of range"))
+    }
+
+    pub fn text(&mut self) -> Result<SmolStr, Fault> {
+        str::from_utf8(&self.bytes()?).map(SmolStr::new).map_err(unreadable)
+    }
+
+    pub fn json<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {
+        serde_json::from_slice(&self.bytes()?).map_err(unreadable)
+    }
+
+    fn bytes(&mut self) -> Result<Vec<u8>, Fault> {
+        match self.0.next() {
+            Some(Cell::Bytes(bytes)) => Ok(bytes),
+            _ => Err(unreadable("text is missing")),
+        }
+    }
+}
+
+pub fn unreadable(cause: impl std::fmt::Display) -> Fault {
+    Fault::other(format!("the ledger holds a row that cannot be read: {cause}"))
+}
