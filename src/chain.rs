@@ -18,11 +18,8 @@ use async_trait::async_trait;
 use metrics::Histogram;
 use tokio::{sync::Notify, time::Instant};
 
-pub use self::{
-    batch::{Batch, Entry},
-    limiter::Limiter,
-    reserve::GateLevels,
-};
+use self::batch::Batch;
+pub use self::{batch::Entry, limiter::Limiter, reserve::GateLevels};
 use crate::{
     config::{Plan, StageName},
     domain::{Purchase, Refusal},
@@ -87,17 +84,17 @@ impl Chain {
         self.stages.iter().try_for_each(|(stage, _)| stage.admit(purchase, client, now))
     }
 
-    /// Runs a batch of new purchases. `reply` gets the batch once every entry has its answer.
-    pub async fn run(&self, entries: Vec<Entry>, deadline: Instant, reply: impl FnOnce(&mut Batch)) {
+    /// Runs a batch of new purchases. `reply` gets the entries once each has its answer.
+    pub async fn run(&self, entries: Vec<Entry>, deadline: Instant, reply: impl FnOnce(Vec<Entry>)) {
         self.run_from(0, entries, deadline, reply).await;
     }
 
     /// Runs a batch whose turn in the line has come.
-    pub async fn resume(&self, entries: Vec<Entry>, deadline: Instant, reply: impl FnOnce(&mut Batch)) {
+    pub async fn resume(&self, entries: Vec<Entry>, deadline: Instant, reply: impl FnOnce(Vec<Entry>)) {
         self.run_from(self.after_queue, entries, deadline, reply).await;
     }
 
-    async fn run_from(&self, first: usize, entries: Vec<Entry>, deadline: Instant, reply: impl FnOnce(&mut Batch)) {
+    async fn run_from(&self, first: usize, entries: Vec<Entry>, deadline: Instant, reply: impl FnOnce(Vec<Entry>)) {
         self.batch_size.record(entries.len() as f64);
         let mut batch = Batch::new(&self.book, entries, deadline);
         for (stage, duration) in &self.stages[first..] {
@@ -105,7 +102,7 @@ impl Chain {
             stage.run(&mut batch).await;
             duration.record(started.elapsed());
         }
-        reply(&mut batch);
+        reply(std::mem::take(&mut batch.entries));
         for (stage, _) in &self.stages[first..] {
             stage.finish(&mut batch).await;
         }

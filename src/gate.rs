@@ -21,7 +21,7 @@ use tokio::sync::Mutex;
 use self::{address::Address, link::Link};
 pub use self::{
     keys::Keys,
-    line::Joined,
+    line::{Joined, Place},
     link::Down,
     lock::{Lock, Locking},
     units::{Shelf, Taken},

@@ -3,8 +3,8 @@ use std::collections::BTreeMap;
 use tokio::time::Instant;
 
 use crate::{
-    domain::{Buyer, Failure, Item, Purchase, Verdict},
-    gate::{Keys, Lock},
+    domain::{Failure, Item, Purchase, Verdict},
+    gate::{Keys, Lock, Place},
     ledger::Book,
 };
 
@@ -13,6 +13,10 @@ pub struct Entry {
     pub purchase: Purchase,
     /// The buyer will take a ticket in place of an answer.
     pub takes_ticket: bool,
+    /// It was told to wait, and has come back.
+    pub(super) is_back: bool,
+    /// The end of the line when it first came, for a purchase that takes no ticket.
+    pub(super) behind: Option<Place>,
     /// The gate has seen this buyer before.
     pub(super) seen: bool,
     /// The gate had no units for it.
@@ -22,7 +26,12 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(purchase: Purchase, takes_ticket: bool) -> Self {
-        Self { purchase, takes_ticket, seen: false, turned_away: false, answer: None }
+        Self { purchase, takes_ticket, is_back: false, behind: None, seen: false, turned_away: false, answer: None }
+    }
+
+    /// The entry for its next pass, after a wait.
+    pub fn again(self) -> Self {
+        Self { is_back: true, behind: self.behind, ..Self::new(self.purchase, self.takes_ticket) }
     }
 }
 
@@ -50,9 +59,5 @@ impl Batch {
     /// The entries that have no answer yet.
     pub(super) fn open(&mut self) -> impl Iterator<Item = &mut Entry> {
         self.entries.iter_mut().filter(|entry| entry.answer.is_none())
-    }
-
-    pub(super) fn open_buyers(&self) -> Vec<&Buyer> {
-        self.entries.iter().filter(|entry| entry.answer.is_none()).map(|entry| &entry.purchase.buyer).collect()
     }
 }

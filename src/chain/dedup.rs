@@ -17,9 +17,10 @@ pub struct Dedup {
 #[async_trait]
 impl Stage for Dedup {
     async fn run(&self, batch: &mut Batch) {
-        let buyers = batch.open_buyers();
+        let keys = batch.keys;
+        let buyers: Vec<_> = batch.open().map(|entry| &entry.purchase.buyer).collect();
         if !buyers.is_empty()
-            && let Ok(seen) = self.gate.mark_seen(batch.keys, &buyers, self.stock, self.ttl).await
+            && let Ok(seen) = self.gate.mark_seen(keys, &buyers, self.stock, self.ttl).await
         {
             batch.open().zip(seen).for_each(|(entry, seen)| entry.seen = seen);
         }

@@ -1,20 +1,22 @@
 //! `queue`: puts purchases in line, for a worker to take through the rest of the chain.
 //!
-//! Buyers who will take a ticket always join. Others go straight on while nobody is in line, and
-//! otherwise join too, and their requests wait for their tickets.
+//! Buyers who will take a ticket join it. Others wait until all who were in line before them are
+//! through, and then go straight on.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use tokio::{sync::Notify, time::Instant};
+use tokio::sync::Notify;
 
 use super::{Batch, Entry, Stage};
 use crate::{
     config::Strategy,
     domain::{Failure, Purchase, Ticket, Verdict},
-    gate::{Gate, Joined},
+    gate::{Gate, Joined, Keys},
     ledger::Book,
 };
+
+const LINE_POLL: Duration = Duration::from_millis(20);
 
 pub struct Queue {
     pub book: Arc<Book>,
@@ -26,26 +28,39 @@ pub struct Queue {
 #[async_trait]
 impl Stage for Queue {
     async fn run(&self, batch: &mut Batch) {
-        let (keys, now, ticket_ttl) = (batch.keys, self.book.now(), self.strategy.ticket_ttl.0);
-        if !batch.open().any(|entry| entry.takes_ticket) && !self.gate.is_anyone_in_line(keys).await.unwrap_or(false) {
-            return;
+        let keys = batch.keys;
+        let (with_tickets, without): (Vec<_>, Vec<_>) = batch.open().partition(|entry| entry.takes_ticket);
+        if !without.is_empty() {
+            self.hold_back(keys, without).await;
         }
-        // A waiting request needs time to learn that its ticket has lapsed.
-        let patience = ticket_ttl.min(batch.deadline.duration_since(Instant::now()).mul_f32(0.8));
-        let with_ticket = |entry: &mut Entry| {
-            let deadline = now + if entry.takes_ticket { ticket_ttl } else { patience };
-            Purchase { ticket: Some(Ticket::new(&entry.purchase, deadline)), ..entry.purchase.clone() }
-        };
-        let joining: Vec<_> = batch.open().map(with_ticket).collect();
-        if joining.is_empty() {
-            return;
+        if !with_tickets.is_empty() {
+            self.join(keys, with_tickets).await;
         }
+    }
+}
+
+impl Queue {
+    async fn hold_back(&self, keys: Keys, entries: Vec<&mut Entry>) {
+        let Ok(Some((first, last))) = self.gate.line_ends(keys).await else { return };
+        for entry in entries {
+            if first <= *entry.behind.get_or_insert(last) {
+                entry.answer = Some(Ok(Verdict::Wait(LINE_POLL)));
+            }
+        }
+    }
+
+    async fn join(&self, keys: Keys, entries: Vec<&mut Entry>) {
+        let ticket_ttl = self.strategy.ticket_ttl.0;
+        let deadline = self.book.now() + ticket_ttl;
+        let with_ticket =
+            |purchase: &Purchase| Purchase { ticket: Some(Ticket::new(purchase, deadline)), ..purchase.clone() };
+        let joining: Vec<_> = entries.iter().map(|entry| with_ticket(&entry.purchase)).collect();
         match self.gate.join_line(keys, &joining, self.strategy.line_length.get(), ticket_ttl).await {
             Joined::NotTried => {}
-            Joined::Full => batch.open().for_each(|entry| entry.answer = Some(Err(Failure::Unavailable))),
+            Joined::Full => entries.into_iter().for_each(|entry| entry.answer = Some(Err(Failure::Unavailable))),
             // If they did not get in after all, their tickets lapse, having bought nothing.
             Joined::Yes | Joined::Unknown => {
-                for (entry, purchase) in batch.open().zip(joining) {
+                for (entry, purchase) in entries.into_iter().zip(joining) {
                     entry.answer = purchase.ticket.map(|ticket| Ok(Verdict::Queued(ticket)));
                 }
                 self.bell.notify_one();

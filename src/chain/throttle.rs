@@ -19,8 +19,11 @@ pub struct Throttle {
 #[async_trait]
 impl Stage for Throttle {
     async fn run(&self, batch: &mut Batch) {
-        let Ok(waits) = self.gate.throttle(batch.keys, &batch.open_buyers(), self.rate).await else { return };
-        for (entry, wait) in batch.open().zip(waits) {
+        let keys = batch.keys;
+        let tries: Vec<_> = batch.open().filter(|entry| !entry.is_back).collect();
+        let buyers: Vec<_> = tries.iter().map(|entry| &entry.purchase.buyer).collect();
+        let Ok(waits) = self.gate.throttle(keys, &buyers, self.rate).await else { return };
+        for (entry, wait) in tries.into_iter().zip(waits) {
             entry.answer = wait.map(|wait| Ok(Verdict::Refused(Refusal::RateLimited(wait))));
         }
     }

@@ -23,6 +23,14 @@ impl Secret {
     pub fn expose(&self) -> &str {
         &self.text
     }
+
+    /// The text as a URL, unless a bare `/`, `?` or `#` in its password would make part of that
+    /// password pass for the host or the path, and so be shown.
+    pub fn expose_url(&self) -> Option<&str> {
+        let (_, rest) = self.text.split_once("://")?;
+        let after_host = rest.find(['/', '?', '#']).map_or("", |end| &rest[end..]);
+        (!after_host.contains('@')).then_some(&self.text)
+    }
 }
 
 impl From<&str> for Secret {

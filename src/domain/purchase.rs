@@ -75,8 +75,7 @@ pub enum Verdict {
     Refused(Refusal),
     /// In line, and not yet decided.
     Queued(Ticket),
-    /// The item has just reopened, and some replica may still believe it closed. Ask again
-    /// after this long.
+    /// Ask again after this long: the item has just reopened, or others are in line.
     Wait(Duration),
 }
 

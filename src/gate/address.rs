@@ -31,7 +31,7 @@ enum Topology {
 
 impl Address {
     pub fn parse(url: &Secret, config: &config::Redis) -> Result<Self> {
-        let (nodes, topology) = split(url.expose(), config).ok_or_else(|| anyhow!(FORMS))?;
+        let (nodes, topology) = url.expose_url().and_then(|url| split(url, config)).ok_or_else(|| anyhow!(FORMS))?;
         let read = |path| fs::read(path).with_context(|| format!("redis.ca_file: cannot read {path:?}"));
         let pem = config.ca_file.as_ref().map(read).transpose()?;
         let authorities = pem.map(|pem| TlsCertificates { client_tls: None, root_cert: Some(pem) });

@@ -8,6 +8,17 @@ use crate::{config::Strategy, domain::Purchase};
 /// About what one purchase takes in an entry.
 const PURCHASE_BYTES: usize = 200;
 
+/// An entry's id, which rises along the line.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub struct Place(u64, u64);
+
+impl Place {
+    fn of(id: &str) -> Option<Self> {
+        let (millis, count) = id.split_once('-')?;
+        Some(Self(millis.parse().ok()?, count.parse().ok()?))
+    }
+}
+
 pub enum Joined {
     Yes,
     Full,
@@ -24,9 +35,10 @@ pub struct Claim {
 }
 
 impl Gate {
-    pub async fn is_anyone_in_line(&self, keys: Keys) -> Result<bool, Down> {
-        let mut exists = redis::cmd("EXISTS");
-        self.main.call(|mut redis| async move { exists.arg(keys.line()).query_async(&mut redis).await }).await
+    /// The first and the last entry that is not yet decided.
+    pub async fn line_ends(&self, keys: Keys) -> Result<Option<(Place, Place)>, Down> {
+        let ends: Option<(String, String)> = self.main.run(script!("ends").key(keys.line())).await?;
+        Ok(ends.and_then(|(first, last)| Place::of(&first).zip(Place::of(&last))))
     }
 
     pub async fn join_line(&self, keys: Keys, purchases: &[Purchase], most_entries: usize, ttl: Duration) -> Joined {

@@ -42,7 +42,7 @@ pub struct MySql(Opts);
 
 impl MySql {
     pub fn new(url: &Secret, ca_file: Option<&Path>) -> Result<Self> {
-        let opts = Opts::from_url(url.expose()).map_err(|error| match error {
+        let opts = url.expose_url().map_or(Err(UrlError::Invalid), Opts::from_url).map_err(|error| match error {
             UrlError::UnknownParameter { .. } | UrlError::InvalidParamValue { .. } => {
                 anyhow!("database.url: a parameter after the ? is unknown or has a wrong value")
             }

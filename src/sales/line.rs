@@ -79,7 +79,7 @@ impl LineWorker {
         loop {
             let entries = purchases.drain(..).map(|purchase| Entry::new(purchase, true)).collect();
             let mut answered = Vec::new();
-            self.chain.resume(entries, chore_deadline(), |batch| answered = std::mem::take(&mut batch.entries)).await;
+            self.chain.resume(entries, chore_deadline(), |entries| answered = entries).await;
             let mut longest_wait = Duration::ZERO;
             for entry in answered {
                 if let Some(Verdict::Wait(time)) = entry.answer.transpose()? {

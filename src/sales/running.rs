@@ -4,7 +4,6 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Duration,
 };
 
 use arc_swap::ArcSwapOption;
@@ -25,7 +24,6 @@ use crate::{
 };
 
 const SIDE_LANE: Limits = Limits { batch_size: 1000, depth: 20_000, batches_at_once: 1 };
-const TICKET_POLL: Duration = Duration::from_millis(20);
 
 /// One request to buy.
 pub struct Attempt {
@@ -88,34 +86,21 @@ impl RunningSale {
         self.closed.refusal(purchase).or_else(|| offer.chain.admit(purchase, *client, *arrived).err())
     }
 
-    /// Takes the purchase through the chain. The verdict is never `Wait`, and is `Queued` only
-    /// for a buyer who takes a ticket.
+    /// Takes the purchase through the chain. The verdict is never `Wait`.
     pub async fn buy(&self, offer: &Offer, attempt: &Attempt) -> Result<Verdict, Failure> {
-        let Attempt { purchase, takes_ticket, deadline, .. } = attempt;
+        let mut entry = Entry::new(attempt.purchase.clone(), attempt.takes_ticket);
         loop {
-            match offer.lane.submit(Entry::new(purchase.clone(), *takes_ticket), *deadline).await? {
+            entry = offer.lane.submit(entry, attempt.deadline).await?;
+            match entry.answer.take().unwrap_or(Err(Failure::OutcomeUnknown))? {
                 Verdict::Wait(time) => sleep(time).await,
-                Verdict::Queued(ticket) if !takes_ticket => {
-                    return self.wait_for_turn(&purchase.buyer, ticket, *deadline).await;
-                }
                 verdict => {
                     if matches!(verdict, Verdict::Created(_)) {
-                        self.closed.add_winner(&purchase.buyer);
+                        self.closed.add_winner(&entry.purchase.buyer);
                     }
                     return Ok(verdict);
                 }
             }
-        }
-    }
-
-    async fn wait_for_turn(&self, buyer: &Buyer, ticket: Ticket, deadline: Instant) -> Result<Verdict, Failure> {
-        loop {
-            sleep(TICKET_POLL).await;
-            // The purchase is in line, so having no answer does not mean that nothing is bought.
-            match self.ticket(buyer.clone(), ticket, deadline).await.map_err(|_| Failure::OutcomeUnknown)? {
-                Verdict::Queued(_) => {}
-                verdict => return Ok(verdict),
-            }
+            entry = entry.again();
         }
     }
 

@@ -7,17 +7,17 @@ use tokio::time::Instant;
 use super::lane::{Replies, Worker};
 use crate::{
     chain::{Chain, Entry},
-    domain::{Buyer, Failure, Settled, Settlement, Ticket, Verdict},
+    domain::{Buyer, Settled, Settlement, Ticket, Verdict},
     ledger::Book,
 };
 
 impl Worker for Arc<Chain> {
     type Job = Entry;
-    type Answer = Verdict;
+    /// The entry comes back with its answer, and can be sent round again.
+    type Answer = Entry;
 
-    async fn work(&self, entries: Vec<Entry>, deadline: Instant, replies: Replies<Verdict>) {
-        let answer = |entry: &mut Entry| entry.answer.take().unwrap_or(Err(Failure::OutcomeUnknown));
-        self.run(entries, deadline, |batch| replies.send(batch.entries.iter_mut().map(answer))).await;
+    async fn work(&self, entries: Vec<Entry>, deadline: Instant, replies: Replies<Entry>) {
+        self.run(entries, deadline, |entries| replies.send(entries.into_iter().map(Ok))).await;
     }
 }
 
