@@ -2,10 +2,18 @@
 
 mod reload;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
-use tokio::{task::JoinHandle, time::timeout};
+use tokio::{
+    runtime::{self, Runtime},
+    task::JoinHandle,
+    time::timeout,
+};
 use tokio_util::sync::CancellationToken;
 
 pub use self::reload::Reloader;
@@ -65,6 +73,7 @@ impl App {
         }
         sales.start_upkeep().await;
         let api = Api::new(sales.clone(), policy);
+        let _on_request_threads = request_threads().enter();
         let serve = |key: &str, address, audience| {
             let listener = Listener::bind(address, audience, &config.server)
                 .with_context(|| format!("cannot listen on {address}; free it, or change {key}"))?;
@@ -83,7 +92,7 @@ impl App {
     /// Fails readiness and serves on until `noticed`, by when the load balancer should have moved
     /// away. Then finishes the requests that have begun, and last the batches that they left.
     pub async fn stop(self, noticed: impl Future<Output = ()>, request_timeout: Duration) {
-        self.api.draining.cancel();
+        self.api.begin_draining();
         noticed.await;
         let drained = async {
             tokio::join!(self.server.close(), self.admin.close());
@@ -93,6 +102,19 @@ impl App {
             tracing::warn!("stopping with work unfinished; clients that retry with their keys lose nothing");
         }
     }
+}
+
+/// Requests have threads of their own. Where they shared them with the lanes, each reply from a
+/// store queued behind the last batch's replies to buyers, some of the time with the row lock held.
+fn request_threads() -> &'static Runtime {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        runtime::Builder::new_multi_thread()
+            .thread_name("requests")
+            .enable_all()
+            .build()
+            .expect("threads can be started")
+    });
+    &RUNTIME
 }
 
 impl Serving {

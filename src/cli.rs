@@ -89,7 +89,7 @@ pub fn main() -> ExitCode {
     telemetry::start_logs(if matches!(command, Command::Serve) { "info" } else { "warn" });
     // Each connection is a file, and the usual soft limit is 1,024. Failing leaves it at that.
     drop(rlimit::increase_nofile_limit(u64::MAX));
-    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    let result = runtime().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(run(command, config));
         runtime.shutdown_background();
         result
@@ -101,6 +101,16 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// For all but requests. Work here is done by the batch, so it needs few of the cores.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let cores = std::thread::available_parallelism()?.get();
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(cores.div_ceil(4))
+        .thread_name("stores")
+        .enable_all()
+        .build()
 }
 
 async fn run(command: Command, path: PathBuf) -> Result<()> {

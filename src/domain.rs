@@ -12,7 +12,7 @@ mod time;
 
 pub use code::Code;
 pub use decide::{Histories, decide, judge};
-pub use ids::{Buyer, Item, Key, OrderId, SaleName, Token, digest};
+pub use ids::{Buyer, Item, Key, OrderId, SaleName, Token};
 pub use order::{Event, Order, Status};
 pub use purchase::{Failure, Purchase, Refusal, Ticket, Verdict};
 pub use rules::{Rules, RulesChange};

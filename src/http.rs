@@ -4,6 +4,7 @@ mod admin;
 mod bodies;
 mod buyers;
 mod client;
+mod connections;
 mod cors;
 mod identity;
 mod jwt;
@@ -20,7 +21,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use anyhow::Result;
 use arc_swap::ArcSwap;
 use metrics::Histogram;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::SetOnce;
 
 pub use self::{
     client::Client,
@@ -35,20 +36,24 @@ use crate::{config::Config, sales::Sales, telemetry};
 pub struct Api {
     sales: Arc<Sales>,
     policy: ArcSwap<Policy>,
-    /// Cancelled when the replica begins to stop.
-    pub draining: CancellationToken,
+    /// Set when the replica begins to stop.
+    draining: SetOnce<()>,
     purchase_duration: Histogram,
 }
 
 impl Api {
     pub fn new(sales: Arc<Sales>, policy: Policy) -> Arc<Self> {
         let purchase_duration = metrics::histogram!(telemetry::PURCHASE_DURATION);
-        Arc::new(Self {
-            sales,
-            policy: ArcSwap::from_pointee(policy),
-            draining: CancellationToken::new(),
-            purchase_duration,
-        })
+        Arc::new(Self { sales, policy: ArcSwap::from_pointee(policy), draining: SetOnce::new(), purchase_duration })
+    }
+
+    /// Fails readiness, ends long polls, and has each reply close its connection.
+    pub fn begin_draining(&self) {
+        let _ = self.draining.set(());
+    }
+
+    fn is_draining(&self) -> bool {
+        self.draining.initialized()
     }
 
     pub fn set_policy(&self, policy: Policy) {

@@ -87,8 +87,12 @@ impl Ledger {
 
     /// The ledger's clock, run forward from its last reading.
     pub fn now(&self) -> Time {
+        self.time_at(Instant::now())
+    }
+
+    fn time_at(&self, instant: Instant) -> Time {
         let (reading, taken) = *self.clock.lock();
-        reading + taken.elapsed()
+        reading + instant.duration_since(taken)
     }
 
     /// The server settings by which a crash of its machine could lose committed orders.

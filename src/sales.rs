@@ -14,8 +14,9 @@ mod workers;
 use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
+use futures_util::FutureExt;
 use parking_lot::{Mutex, RwLock};
-use tokio::time::Instant;
+use tokio::{runtime::Handle, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::{
@@ -53,8 +54,9 @@ struct Shared {
     ledger: Arc<Ledger>,
     gate: Option<Arc<Gate>>,
     limiter: Arc<Limiter>,
-    /// Work that a stopping replica finishes.
     tasks: TaskTracker,
+    /// Where the sales' work runs, also when a request sets it off.
+    runtime: Handle,
     stopping: CancellationToken,
 }
 
@@ -65,6 +67,7 @@ impl Sales {
             gate,
             limiter: Arc::default(),
             tasks: TaskTracker::new(),
+            runtime: Handle::current(),
             stopping: CancellationToken::new(),
         };
         Arc::new(Self {
@@ -118,8 +121,13 @@ impl Sales {
 }
 
 impl Shared {
+    /// Runs work that a stopping replica waits for.
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn_on(work, &self.runtime);
+    }
+
     /// Runs work that may be dropped at any point, until the replica stops.
     fn spawn_chore(&self, chore: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(chore));
+        self.spawn(self.stopping.clone().run_until_cancelled_owned(chore).map(drop));
     }
 }

@@ -33,11 +33,11 @@ CREATE TABLE IF NOT EXISTS flashgate_order_rows (
     buyer      VARBINARY(128) NOT NULL,
     -- 0 for a buyer's first order and retry_key for later ones. Orders from buyers who seem new
     -- are written without reading their history; the unique key stops those who are not.
-    slot       BIGINT NOT NULL,
+    slot       BIGINT NOT NULL DEFAULT 0,
     retry_key  BIGINT NOT NULL,     -- digest of the idempotency key
-    item       VARBINARY(128) NOT NULL,
-    quantity   INT NOT NULL,
-    status     TINYINT NOT NULL,    -- 0 held, 1 confirmed, 2 cancelled, 3 expired
+    item       VARBINARY(128) NOT NULL DEFAULT '',
+    quantity   INT NOT NULL DEFAULT 1,
+    status     TINYINT NOT NULL DEFAULT 1,  -- 0 held, 1 confirmed, 2 cancelled, 3 expired
     created_at BIGINT NOT NULL,
     expires_at BIGINT,              -- set if the order began as a hold
     PRIMARY KEY (run, seq),

@@ -15,9 +15,9 @@ CREATE TABLE flashgate_rules (
 ) STRICT;
 
 CREATE TABLE flashgate_order_rows (
-    run INTEGER NOT NULL, seq INTEGER NOT NULL, buyer BLOB NOT NULL, slot INTEGER NOT NULL,
-    retry_key INTEGER NOT NULL, item BLOB NOT NULL, quantity INTEGER NOT NULL,
-    status INTEGER NOT NULL, created_at INTEGER NOT NULL, expires_at INTEGER,
+    run INTEGER NOT NULL, seq INTEGER NOT NULL, buyer BLOB NOT NULL, slot INTEGER NOT NULL DEFAULT 0,
+    retry_key INTEGER NOT NULL, item BLOB NOT NULL DEFAULT x'', quantity INTEGER NOT NULL DEFAULT 1,
+    status INTEGER NOT NULL DEFAULT 1, created_at INTEGER NOT NULL, expires_at INTEGER,
     PRIMARY KEY (run, seq)
 ) STRICT, WITHOUT ROWID;
 CREATE UNIQUE INDEX flashgate_by_buyer ON flashgate_order_rows (run, buyer, slot);

@@ -2,7 +2,7 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Buyer, Item, Key, Order, Time, digest};
+use super::{Buyer, Item, Key, Order, Time, ids::digest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Purchase {

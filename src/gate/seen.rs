@@ -3,10 +3,12 @@
 //! Each buyer has a slot, where they leave a 16-bit mark. A later buyer may overwrite it, and one
 //! in 65,535 is taken for another; the ledger corrects both.
 
-use std::time::Duration;
+use std::{hash::BuildHasher, time::Duration};
+
+use foldhash::quality::FixedState;
 
 use super::{Down, Gate, Keys, millis};
-use crate::domain::{Buyer, digest};
+use crate::domain::Buyer;
 
 impl Gate {
     /// Marks the buyers as seen, and tells which of them already were.
@@ -18,7 +20,8 @@ impl Gate {
         swap.arg("BITFIELD").arg(&key);
         let mut marks = Vec::with_capacity(buyers.len());
         for buyer in buyers {
-            let digest = digest(buyer.as_bytes());
+            // Replicas of different versions may disagree on it, which only makes buyers seem new.
+            let digest = FixedState::default().hash_one(buyer.as_str());
             let mark = (digest >> 48).max(1);
             swap.arg("SET").arg("u16").arg(digest % slots * 16).arg(mark);
             marks.push(mark);

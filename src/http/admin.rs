@@ -41,7 +41,7 @@ async fn open(api: &Api, head: &Parts) -> Result<Reply, Problem> {
         "/status.json" => status::report(api),
         "/openapi.json" => openapi::reply(Audience::Shop),
         "/healthz" => text(StatusCode::OK, "ok\n"),
-        "/readyz" if api.draining.is_cancelled() => text(StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
+        "/readyz" if api.is_draining() => text(StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
         "/readyz" if !api.sales.is_ledger_up() => text(StatusCode::SERVICE_UNAVAILABLE, "the ledger does not answer\n"),
         "/readyz" => text(StatusCode::OK, "ready\n"),
         "/metrics" => {
@@ -91,7 +91,10 @@ async fn events(api: &Api, RunningSale { book, .. }: &RunningSale, head: &Parts)
         let mut changes = book.changes();
         let news =
             async { changes.wait_for(|sale| sale.state.last_seq > after.max(sale.state.base_seq)).await.is_ok() };
-        api.draining.run_until_cancelled(timeout(Duration::from_secs(wait as u64), news)).await;
+        tokio::select! {
+            _ = timeout(Duration::from_secs(wait as u64), news) => {}
+            () = api.draining.wait() => {}
+        }
         events = read().await?;
     }
     let events = events.iter().map(|event| bodies::Event::new(book.name(), event)).collect();

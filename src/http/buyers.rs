@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 
+use bytes::Bytes;
 use hyper::{
     Method, Request, StatusCode,
-    body::Incoming,
+    body::{Body, Incoming},
     header::{CACHE_CONTROL, HeaderValue},
     http::request::Parts,
 };
@@ -14,8 +15,8 @@ use super::{
     Api, Audience, bodies, openapi,
     problem::Problem,
     purchase,
-    reply::{self, Reply, WithHeader},
-    request::{SalePath, allow, no_order, no_route, no_sale, order_id, parameter, read_body},
+    reply::{self, Answer, Reply, WithHeader, later, now},
+    request::{Received, SalePath, allow, no_order, no_route, no_sale, order_id, parameter, read_body},
 };
 use crate::{
     domain::{Action, Buyer, Code, Failure, Settled, Settlement},
@@ -24,27 +25,39 @@ use crate::{
 
 pub const ORDERS_IN_PAGE: i64 = 1000;
 
-pub async fn answer(api: &Api, peer: IpAddr, request: Request<Incoming>) -> Reply {
-    let arrived = Instant::now();
+pub fn answer(api: &Api, peer: IpAddr, request: Request<Incoming>) -> Answer<'_> {
     let (head, body) = request.into_parts();
-    let (grant, deadline) = {
-        let policy = api.policy.load();
-        (policy.cors.grant(&head.headers), arrived + policy.request_timeout)
-    };
-    let body = read_body(body, deadline).await;
-    let result = match SalePath::parse(head.uri.path()) {
-        Ok(path) if head.method == Method::POST && path.rest() == ["orders"] => match path.sale(api) {
-            Ok(sale) => purchase::answer(api, &sale, purchase::Incoming { head, body, peer, arrived, deadline }).await,
-            Err(problem) => Err(problem),
-        },
-        _ => match (grant.preflight(&head), body) {
+    if body.is_end_stream() {
+        return answer_read(api, Received { head, body: Ok(Bytes::new()), peer });
+    }
+    later(async move {
+        let deadline = Instant::now() + api.policy.load().request_timeout;
+        let body = read_body(body, deadline).await;
+        answer_read(api, Received { head, body, peer }).await
+    })
+}
+
+fn answer_read(api: &Api, request: Received) -> Answer<'_> {
+    let policy = api.policy.load();
+    let grant = policy.cors.grant(&request.head.headers);
+    if request.head.method == Method::POST
+        && let Ok(path) = SalePath::parse(request.head.uri.path())
+        && path.rest() == ["orders"]
+    {
+        return match path.sale(api) {
+            Ok(sale) => purchase::answer(api, &policy, sale, request, grant),
+            Err(problem) => now(grant.apply(problem.into_reply())),
+        };
+    }
+    let deadline = Instant::now() + policy.request_timeout;
+    later(async move {
+        let result = match (grant.preflight(&request.head), request.body) {
             (Some(reply), _) => Ok(reply),
             (None, Err(problem)) => Err(problem),
-            // Boxed, to keep what every connection carries small.
-            (None, Ok(_)) => Box::pin(route(api, &head, deadline)).await,
-        },
-    };
-    grant.apply(result.unwrap_or_else(Problem::into_reply))
+            (None, Ok(_)) => route(api, &request.head, deadline).await,
+        };
+        grant.apply(result.unwrap_or_else(Problem::into_reply))
+    })
 }
 
 /// All but the purchase.

@@ -1,25 +1,24 @@
 //! `POST /v1/sales/{sale}/orders`, and the tickets that it hands out.
 
-use std::net::IpAddr;
+use std::sync::Arc;
 
-use bytes::Bytes;
 use hyper::{
     HeaderMap, StatusCode,
     header::{HeaderName, HeaderValue, LOCATION, RETRY_AFTER},
-    http::request::Parts,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use smol_str::SmolStr;
 use tokio::time::Instant;
 
 use super::{
-    Api, bodies,
+    Api, Policy, bodies,
+    cors::Grant,
     problem::Problem,
-    reply::{self, Reply, WithHeader},
-    request::{SingleHeader, no_sale, single_header},
+    reply::{self, Answer, Reply, WithHeader, later, now},
+    request::{Received, SingleHeader, no_sale, single_header},
 };
 use crate::{
-    domain::{Buyer, Failure, Key, Purchase, Refusal, Ticket, Verdict},
+    domain::{Buyer, Failure, Key, Purchase, Ticket, Verdict},
     ledger::Book,
     sales::{Attempt, Outcome, RunningSale},
 };
@@ -29,33 +28,43 @@ pub static IDEMPOTENCY_KEY: SingleHeader =
 const PREFER: HeaderName = HeaderName::from_static("prefer");
 const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-pub struct Incoming {
-    pub head: Parts,
-    pub body: Result<Bytes, Problem>,
-    pub peer: IpAddr,
-    pub arrived: Instant,
-    pub deadline: Instant,
-}
-
 /// Where a sale's purchases go.
 pub fn orders_path(sale: &str) -> String {
     format!("/v1/sales/{}/orders", utf8_percent_encode(sale, IN_PATH))
 }
 
-pub async fn answer(api: &Api, sale: &RunningSale, incoming: Incoming) -> Result<Reply, Problem> {
-    let arrived = incoming.arrived;
-    let result = match read(api, incoming) {
-        Ok((attempt, key)) => buy(sale, &attempt, &key).await,
-        Err(problem) => Err(problem),
+pub fn answer<'a>(
+    api: &'a Api,
+    policy: &Policy,
+    sale: Arc<RunningSale>,
+    request: Received,
+    grant: Grant,
+) -> Answer<'a> {
+    let arrived = Instant::now();
+    let conclude = move |sale: &RunningSale, result: Result<Reply, Problem>| {
+        sale.outcomes.count(match result.as_ref().map(Reply::status) {
+            Ok(StatusCode::CREATED) => Outcome::Created,
+            Ok(StatusCode::ACCEPTED) => Outcome::Queued,
+            Ok(_) => Outcome::Replayed,
+            Err(problem) => Outcome::Refused(problem.code),
+        });
+        api.purchase_duration.record(arrived.elapsed());
+        grant.apply(result.unwrap_or_else(Problem::into_reply))
     };
-    sale.outcomes.count(match result.as_ref().map(Reply::status) {
-        Ok(StatusCode::CREATED) => Outcome::Created,
-        Ok(StatusCode::ACCEPTED) => Outcome::Queued,
-        Ok(_) => Outcome::Replayed,
-        Err(problem) => Outcome::Refused(problem.code),
-    });
-    api.purchase_duration.record(arrived.elapsed());
-    result
+    let (attempt, key) = match read(policy, request, arrived) {
+        Ok(read) => read,
+        Err(problem) => return now(conclude(&sale, Err(problem))),
+    };
+    let Some(offer) = sale.offer() else {
+        return later(async move { conclude(&sale, replay_only(&sale.book, &attempt, &key).await) });
+    };
+    match sale.begin(offer, attempt) {
+        Err(refusal) => now(conclude(&sale, Err(Problem::refusal(&sale.book, refusal)))),
+        Ok(begun) => later(async move {
+            let verdict = sale.finish(begun).await.map_err(|failure| Problem::failure(failure, Some(key.as_str())));
+            conclude(&sale, verdict.and_then(|verdict| to_reply(&sale.book, verdict)))
+        }),
+    }
 }
 
 enum KeyText {
@@ -71,8 +80,11 @@ impl KeyText {
 }
 
 /// Lets go of the request, so that hyper can reuse its buffer while the purchase waits.
-fn read(api: &Api, Incoming { head, body, peer, arrived, deadline }: Incoming) -> Result<(Attempt, KeyText), Problem> {
-    let policy = api.policy.load();
+fn read(
+    policy: &Policy,
+    Received { head, body, peer }: Received,
+    arrived: Instant,
+) -> Result<(Attempt, KeyText), Problem> {
     let buyer = policy.identity.buyer(&head.headers)?;
     let bodies::Purchase { item, quantity } = parse(&body?)?;
     let text = match single_header(&head.headers, &IDEMPOTENCY_KEY)? {
@@ -82,7 +94,7 @@ fn read(api: &Api, Incoming { head, body, peer, arrived, deadline }: Incoming) -
     let key = Key::of(text.as_str().as_bytes());
     let purchase = Purchase { buyer, item: item.unwrap_or_default(), quantity, key, ticket: None };
     let (client, takes_ticket) = (policy.client(peer, &head.headers), prefers_async(&head.headers));
-    Ok((Attempt { purchase, client, takes_ticket, arrived, deadline }, text))
+    Ok((Attempt { purchase, client, takes_ticket, arrived, deadline: arrived + policy.request_timeout }, text))
 }
 
 fn parse(body: &[u8]) -> Result<bodies::Purchase, Problem> {
@@ -100,19 +112,6 @@ fn prefers_async(headers: &HeaderMap) -> bool {
     let mut preferences =
         headers.get_all(PREFER).into_iter().flat_map(|line| line.as_bytes().split(|byte| b",;".contains(byte)));
     preferences.any(|preference| preference.trim_ascii().eq_ignore_ascii_case(b"respond-async"))
-}
-
-async fn buy(sale: &RunningSale, attempt: &Attempt, key: &KeyText) -> Result<Reply, Problem> {
-    let Some(offer) = sale.offer() else { return Box::pin(replay_only(&sale.book, attempt, key)).await };
-    // An item that the sale once had goes on, as its orders can still be asked for again.
-    let verdict = if !sale.book.latest().state.items.contains_key(&attempt.purchase.item) {
-        Verdict::Refused(Refusal::UnknownItem)
-    } else if let Some(refusal) = sale.refuse_at_once(&offer, attempt) {
-        Verdict::Refused(refusal)
-    } else {
-        sale.buy(&offer, attempt).await.map_err(|failure| Problem::failure(failure, Some(key.as_str())))?
-    };
-    to_reply(&sale.book, verdict)
 }
 
 /// A sale that has left the file sells nothing, but a retry still finds its order.

@@ -1,4 +1,5 @@
 use bytes::Bytes;
+use futures_util::future::{BoxFuture, Either, Ready, ready};
 use http_body_util::Full;
 use hyper::{
     StatusCode,
@@ -7,6 +8,18 @@ use hyper::{
 use serde::Serialize;
 
 pub type Reply = hyper::Response<Full<Bytes>>;
+
+/// A reply, now or later. A connection has room for its answer, and each request writes all of
+/// that room, so it is kept small: what needs no waiting is done before the future is made.
+pub type Answer<'a> = Either<Ready<Reply>, BoxFuture<'a, Reply>>;
+
+pub fn now<'a>(reply: Reply) -> Answer<'a> {
+    Either::Left(ready(reply))
+}
+
+pub fn later<'a>(reply: impl Future<Output = Reply> + Send + 'a) -> Answer<'a> {
+    Either::Right(Box::pin(reply))
+}
 
 pub fn with_type(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
     let mut reply = Reply::new(Full::new(body.into()));

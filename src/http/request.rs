@@ -1,6 +1,6 @@
 //! Reads the parts of a request that both listeners need.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, net::IpAddr, sync::Arc};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -19,6 +19,13 @@ use crate::{
 };
 
 const MAX_BODY_BYTES: usize = 4096;
+
+/// A request whose body has been read.
+pub struct Received {
+    pub head: Parts,
+    pub body: Result<Bytes, Problem>,
+    pub peer: IpAddr,
+}
 
 /// Splits `/v1/sales/{sale}/a/b/c` into the sale and what follows it.
 pub struct SalePath<'a> {
@@ -96,13 +103,10 @@ pub fn parameter<'a>(head: &'a Parts, name: &str) -> Option<Cow<'a, str>> {
 /// Read even where it is not used, since hyper closes a connection whose body is left unread.
 pub async fn read_body(body: Incoming, deadline: Instant) -> Result<Bytes, Problem> {
     let too_large = || Problem::new(Code::TooLarge, format!("the body is over {MAX_BODY_BYTES} bytes"));
-    if body.is_end_stream() {
-        return Ok(Bytes::new());
-    }
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
         return Err(too_large());
     }
-    match Box::pin(timeout_at(deadline, Limited::new(body, MAX_BODY_BYTES).collect())).await {
+    match timeout_at(deadline, Limited::new(body, MAX_BODY_BYTES).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(_)) => Err(Problem::invalid("the body was cut short")),

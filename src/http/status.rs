@@ -41,7 +41,8 @@ struct SaleReport<'a> {
     outcomes: BTreeMap<&'static str, u64>,
 }
 
-pub fn report(Api { sales, draining, .. }: &Api) -> Reply {
+pub fn report(api: &Api) -> Reply {
+    let sales = &api.sales;
     let now = sales.ledger().now();
     let offers: Vec<_> =
         sales.on_offer().into_iter().map(|(running, offer)| (running.book.latest(), running, offer)).collect();
@@ -55,7 +56,7 @@ pub fn report(Api { sales, draining, .. }: &Api) -> Reply {
     let report = json!({
         "ledger_up": sales.is_ledger_up(),
         "redis_up": sales.gate().map(Gate::is_up),
-        "draining": draining.is_cancelled(),
+        "draining": api.is_draining(),
         "sales": Vec::from_iter(reports),
     });
     reply::json(StatusCode::OK, &report)

@@ -37,6 +37,10 @@ impl Book {
         self.ledger.now()
     }
 
+    pub fn time_at(&self, instant: Instant) -> Time {
+        self.ledger.time_at(instant)
+    }
+
     /// The sale as this replica last saw it.
     pub fn latest(&self) -> Arc<Sale> {
         self.latest.borrow().clone()

@@ -54,17 +54,30 @@ pub async fn by_seq(session: &mut Session<'_>, sale: &Sale, seqs: &[i64]) -> Res
     Ok(fetch(session, sale, &query).await?.into_iter().map(|order| (order.id.seq, order)).collect())
 }
 
-/// Writes orders that were all made by one decision.
+/// Writes orders that were all made by one decision. Parsing is a third of the server's work, so
+/// a column is left to its default where no order needs it.
 pub fn insert(sale: &Sale, orders: &[&Order]) -> Sql {
+    type Column = (&'static str, fn(&Order) -> bool, fn(&mut Sql, &Order));
+    const OPTIONAL: [Column; 4] = [
+        (", slot", |order| !order.is_first, |row, order| row.push(&if order.is_first { 0 } else { order.key.0 })),
+        (", item", |order| !order.item.is_empty(), |row, order| row.push(&order.item)),
+        (", quantity", |order| order.quantity != 1, |row, order| row.push(&i64::from(order.quantity))),
+        (
+            ", status, expires_at",
+            |order| order.expires_at.is_some(),
+            |row, order| sql!(row => order.status as i64, ",", order.expires_at),
+        ),
+    ];
+    let needed: Vec<_> = OPTIONAL.iter().filter(|(_, needs, _)| orders.iter().any(|order| needs(order))).collect();
+    let mut into = sql!("flashgate_order_rows (run, seq, buyer, retry_key, created_at");
+    needed.iter().for_each(|(names, ..)| into.push(names));
     let mut insert = Sql::default();
-    let into =
-        "flashgate_order_rows (run, seq, buyer, slot, retry_key, item, quantity, status, created_at, expires_at)";
-    insert.insert(into, orders, |row, order| {
-        let slot = if order.is_first { 0 } else { order.key.0 };
-        sql!(row =>
-            sale.run, ",", order.id.seq, ",", order.buyer, ",", slot, ",", order.key.0, ",", order.item, ",",
-            i64::from(order.quantity), ",", order.status as i64, ",", order.created_at, ",", order.expires_at
-        );
+    insert.insert(sql!(into, ")"), orders, |row, order| {
+        sql!(row => sale.run, ",", order.id.seq, ",", order.buyer, ",", order.key.0, ",", order.created_at);
+        for (.., write) in &needed {
+            row.push(&",");
+            write(row, order);
+        }
     });
     if let Some((first, last)) = orders.first().zip(orders.last()).filter(|(first, _)| first.expires_at.is_some()) {
         sql!(insert =>

@@ -57,7 +57,7 @@ impl Sql {
     }
 
     /// Appends an INSERT of all the rows, or nothing if there are none.
-    pub fn insert<T>(&mut self, into: &'static str, rows: impl IntoIterator<Item = T>, write: impl Fn(&mut Self, T)) {
+    pub fn insert<T>(&mut self, into: impl Piece, rows: impl IntoIterator<Item = T>, write: impl Fn(&mut Self, T)) {
         let mut rows = rows.into_iter().peekable();
         if rows.peek().is_some() {
             sql!(self => "INSERT INTO ", into, " VALUES (");
@@ -134,7 +134,10 @@ impl<T: Serialize> Piece for Json<'_, T> {
 
 fn write_hex(bytes: &[u8], sql: &mut String) {
     sql.push_str("x'");
-    sql.push_str(&const_hex::encode(bytes));
+    let mut digits = [0; 256];
+    for chunk in bytes.chunks(digits.len() / 2) {
+        sql.push_str(const_hex::encode_to_str(chunk, &mut digits[..chunk.len() * 2]).expect("two digits a byte"));
+    }
     sql.push('\'');
 }
 

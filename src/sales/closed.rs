@@ -60,14 +60,17 @@ impl ClosedView {
         Arc::new(Self { book, shared, hasher, known, was_asked: false.into(), is_kept: false.into() })
     }
 
-    pub fn refusal(self: &Arc<Self>, purchase: &Purchase) -> Option<Refusal> {
-        // What this replica has learnt since the lease began can open an item, but not close one.
-        let refusal = self.book.latest().closure(&purchase.item, self.book.now())?;
+    /// Refuses a stranger whose item is closed, both by the lease and by the `latest` that this
+    /// replica has learnt since.
+    pub fn check(self: &Arc<Self>, latest: &Sale, purchase: &Purchase, arrived: Instant) -> Result<(), Refusal> {
+        let Some(refusal) = latest.closure(&purchase.item, self.book.time_at(arrived)) else { return Ok(()) };
         self.note_demand();
         let known = self.known.read();
-        let lease = known.lease.as_ref().filter(|lease| Instant::now() < lease.ends)?;
-        lease.sale.closure(&purchase.item, lease.read_at)?;
-        (!known.buyers.contains(&self.hash(&purchase.buyer))).then_some(refusal)
+        let is_closed =
+            |lease: &Lease| arrived < lease.ends && lease.sale.closure(&purchase.item, lease.read_at).is_some();
+        let is_loser =
+            known.lease.as_ref().is_some_and(is_closed) && !known.buyers.contains(&self.hash(&purchase.buyer));
+        if is_loser { Err(refusal) } else { Ok(()) }
     }
 
     /// A buyer who has just won an open item hears of it at once if they try a closed one.

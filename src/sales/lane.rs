@@ -4,12 +4,18 @@
 //! one. The lane's task owns the jobs, so a client that hangs up cancels nothing. It exists only
 //! while there is work, so an idle sale costs nothing.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::Instant};
-use tokio_util::task::TaskTracker;
 
+use super::Shared;
 use crate::domain::Failure;
 
 /// A job with less time left than this is refused, as it would rush its whole batch.
@@ -26,6 +32,16 @@ pub trait Worker: Send + Sync + 'static {
         deadline: Instant,
         replies: Replies<Self::Answer>,
     ) -> impl Future<Output = ()> + Send;
+}
+
+pub struct Pending<A>(oneshot::Receiver<Result<A, Failure>>);
+
+impl<A> Future for Pending<A> {
+    type Output = Result<A, Failure>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0).poll(context).map(|answer| answer.unwrap_or(Err(Failure::OutcomeUnknown)))
+    }
 }
 
 pub struct Replies<A>(Vec<oneshot::Sender<Result<A, Failure>>>);
@@ -57,7 +73,7 @@ pub struct Limits {
 pub struct Lane<W: Worker> {
     worker: W,
     limits: Limits,
-    tasks: TaskTracker,
+    shared: Arc<Shared>,
     queue: Mutex<Queue<W>>,
 }
 
@@ -73,30 +89,29 @@ struct Waiting<W: Worker> {
 }
 
 impl<W: Worker> Lane<W> {
-    pub fn new(worker: W, limits: Limits, tasks: TaskTracker) -> Arc<Self> {
-        Arc::new(Self { worker, limits, tasks, queue: Mutex::new(Queue { waiting: VecDeque::new(), running: 0 }) })
+    pub(super) fn new(worker: W, limits: Limits, shared: Arc<Shared>) -> Arc<Self> {
+        Arc::new(Self { worker, limits, shared, queue: Mutex::new(Queue { waiting: VecDeque::new(), running: 0 }) })
     }
 
     pub fn depth(&self) -> usize {
         self.queue.lock().waiting.len()
     }
 
-    pub async fn submit(self: &Arc<Self>, job: W::Job, deadline: Instant) -> Result<W::Answer, Failure> {
+    /// Queues the job at once, so that the future which waits for the answer is small.
+    pub fn submit(self: &Arc<Self>, job: W::Job, deadline: Instant) -> Pending<W::Answer> {
         let (reply, answer) = oneshot::channel();
-        let needs_task = {
-            let mut queue = self.queue.lock();
-            if queue.waiting.len() >= self.limits.depth {
-                return Err(Failure::Unavailable);
-            }
-            queue.waiting.push_back(Waiting { job, deadline, reply });
-            let needs_task = queue.running < self.limits.batches_at_once;
-            queue.running += usize::from(needs_task);
-            needs_task
-        };
-        if needs_task {
-            self.tasks.spawn(self.clone().run());
+        let mut queue = self.queue.lock();
+        if queue.waiting.len() >= self.limits.depth {
+            drop(reply.send(Err(Failure::Unavailable)));
+            return Pending(answer);
         }
-        answer.await.unwrap_or(Err(Failure::OutcomeUnknown))
+        queue.waiting.push_back(Waiting { job, deadline, reply });
+        if queue.running < self.limits.batches_at_once {
+            queue.running += 1;
+            drop(queue);
+            self.shared.spawn(self.clone().run());
+        }
+        Pending(answer)
     }
 
     async fn run(self: Arc<Self>) {

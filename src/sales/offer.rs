@@ -47,10 +47,10 @@ impl Offer {
             depth: strategy.queue_depth.get(),
             batches_at_once: if strategy.has(StageName::Unguarded) { UNGUARDED_AT_ONCE } else { 1 },
         };
-        let lane = Lane::new(chain.clone(), limits, shared.tasks.clone());
+        let lane = Lane::new(chain.clone(), limits, shared.clone());
         if let Some(gate) = parts.gate.filter(|_| strategy.has(StageName::Queue)) {
             let worker = LineWorker::new(parts.book, gate, chain.clone(), strategy.clone());
-            shared.tasks.spawn(worker.run(parts.line_bell, Arc::downgrade(&lane), shared.stopping.clone()));
+            shared.spawn(worker.run(parts.line_bell, Arc::downgrade(&lane), shared.stopping.clone()));
         }
         Arc::new(Self { plan, chain, lane, preloaded: AtomicI64::new(-1), outdated_for: 0.into() })
     }

@@ -7,12 +7,13 @@ use std::{
 };
 
 use arc_swap::ArcSwapOption;
+use futures_util::FutureExt;
 use tokio::time::{Instant, sleep};
 
 use super::{
     Offer, Shared,
     closed::ClosedView,
-    lane::{Lane, Limits},
+    lane::{Lane, Limits, Pending},
     outcomes::Outcomes,
     workers::{Settler, TicketReader},
 };
@@ -32,6 +33,13 @@ pub struct Attempt {
     pub takes_ticket: bool,
     pub arrived: Instant,
     pub deadline: Instant,
+}
+
+/// A purchase that is in its chain's queue.
+pub struct Begun {
+    pending: Pending<Entry>,
+    offer: Arc<Offer>,
+    deadline: Instant,
 }
 
 /// All that this replica keeps for one of the ledger's sales. It lasts across edits.
@@ -59,8 +67,8 @@ impl RunningSale {
             offer: ArcSwapOption::empty(),
             was_ever_offered: false.into(),
             closed: ClosedView::new(book.clone(), shared.clone()),
-            settlements: Lane::new(Settler(book.clone()), SIDE_LANE, shared.tasks.clone()),
-            tickets: Lane::new(TicketReader(book.clone()), SIDE_LANE, shared.tasks.clone()),
+            settlements: Lane::new(Settler(book.clone()), SIDE_LANE, shared.clone()),
+            tickets: Lane::new(TicketReader(book.clone()), SIDE_LANE, shared.clone()),
             book,
         })
     }
@@ -80,27 +88,36 @@ impl RunningSale {
         }
     }
 
-    /// The refusal that can be given on the spot, with no I/O.
-    pub fn refuse_at_once(&self, offer: &Offer, attempt: &Attempt) -> Option<Refusal> {
-        let Attempt { purchase, client, arrived, .. } = attempt;
-        self.closed.refusal(purchase).or_else(|| offer.chain.admit(purchase, *client, *arrived).err())
+    /// Refuses on the spot what can be refused with no I/O, and queues the rest.
+    pub fn begin(&self, offer: Arc<Offer>, attempt: Attempt) -> Result<Begun, Refusal> {
+        let Attempt { purchase, client, takes_ticket, arrived, deadline } = attempt;
+        let sale = self.book.latest();
+        // An item that the sale once had goes on, as its orders can still be asked for again.
+        if !sale.state.items.contains_key(&purchase.item) {
+            return Err(Refusal::UnknownItem);
+        }
+        self.closed.check(&sale, &purchase, arrived)?;
+        offer.chain.admit(&purchase, client, arrived)?;
+        Ok(Begun { pending: offer.lane.submit(Entry::new(purchase, takes_ticket), deadline), offer, deadline })
     }
 
-    /// Takes the purchase through the chain. The verdict is never `Wait`.
-    pub async fn buy(&self, offer: &Offer, attempt: &Attempt) -> Result<Verdict, Failure> {
-        let mut entry = Entry::new(attempt.purchase.clone(), attempt.takes_ticket);
+    /// The verdict is never `Wait`.
+    pub async fn finish(&self, mut begun: Begun) -> Result<Verdict, Failure> {
         loop {
-            entry = offer.lane.submit(entry, attempt.deadline).await?;
-            match entry.answer.take().unwrap_or(Err(Failure::OutcomeUnknown))? {
-                Verdict::Wait(time) => sleep(time).await,
-                verdict => {
-                    if matches!(verdict, Verdict::Created(_)) {
-                        self.closed.add_winner(&entry.purchase.buyer);
+            let waiting = {
+                let mut entry = begun.pending.await?;
+                match entry.answer.take().unwrap_or(Err(Failure::OutcomeUnknown))? {
+                    // Boxed, as few purchases wait and all would pay for the room.
+                    Verdict::Wait(time) => Box::pin(sleep(time).map(|()| entry.again())),
+                    verdict => {
+                        if matches!(verdict, Verdict::Created(_)) {
+                            self.closed.add_winner(&entry.purchase.buyer);
+                        }
+                        return Ok(verdict);
                     }
-                    return Ok(verdict);
                 }
-            }
-            entry = entry.again();
+            };
+            begun.pending = begun.offer.lane.submit(waiting.await, begun.deadline);
         }
     }
 

@@ -1,0 +1,100 @@
+//! A listener's open connections.
+//!
+//! They are timed by a sweep from outside, as a timer and a stop signal in each would be polled
+//! on every request.
+
+use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use futures_util::FutureExt;
+use hyper::{
+    header::{CONNECTION, HeaderValue},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::{
+    net::TcpStream,
+    task::{AbortHandle, Id, JoinSet},
+    time::{Instant, timeout},
+};
+
+use super::{
+    Api, Audience, admin, buyers,
+    reply::{Reply, later},
+};
+
+const MAX_HEAD_BYTES: usize = 32 * 1024;
+/// While stopping, time enough for a request on its way to arrive, or a reply to leave.
+const LAST_CALL: Duration = Duration::from_millis(250);
+
+/// `None` while a request is being answered, which has a deadline of its own.
+type IdleSince = Mutex<Option<Instant>>;
+
+#[derive(Default)]
+pub struct Connections {
+    tasks: JoinSet<()>,
+    idleness: HashMap<Id, (AbortHandle, Arc<IdleSince>)>,
+}
+
+impl Connections {
+    pub fn count(&self) -> usize {
+        self.tasks.len()
+    }
+
+    pub fn serve(&mut self, stream: TcpStream, api: Arc<Api>, audience: Audience, peer: IpAddr) {
+        let idle_since = Arc::new(Mutex::new(Some(Instant::now())));
+        let task = self.tasks.spawn(serve(stream, api, audience, peer, idle_since.clone()));
+        self.idleness.insert(task.id(), (task, idle_since));
+    }
+
+    /// Waits for a connection to end, and forgets it.
+    pub async fn reap_one(&mut self) {
+        let Some(ended) = self.tasks.join_next_with_id().await else { return std::future::pending().await };
+        self.idleness.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+    }
+
+    /// This covers clients that are silent, that trickle their headers, and that do not read.
+    pub fn close_idle(&self, limit: Duration) {
+        let now = Instant::now();
+        for (task, idle_since) in self.idleness.values() {
+            if idle_since.lock().is_some_and(|since| since + limit < now) {
+                task.abort();
+            }
+        }
+    }
+
+    /// Busy connections close by themselves after their replies.
+    pub async fn drain(mut self) {
+        while self.count() > 0 {
+            self.close_idle(LAST_CALL);
+            let all_ended = async { while self.tasks.join_next().await.is_some() {} };
+            drop(timeout(LAST_CALL / 4, all_ended).await);
+        }
+    }
+}
+
+async fn serve(stream: TcpStream, api: Arc<Api>, audience: Audience, peer: IpAddr, idle_since: Arc<IdleSince>) {
+    let finish = |mut reply: Reply| {
+        if api.is_draining() {
+            // Told in a reply, a client cannot send its next request into a closing socket.
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        *idle_since.lock() = Some(Instant::now());
+        Ok::<_, Infallible>(reply)
+    };
+    let service = service_fn(|request| {
+        *idle_since.lock() = None;
+        let answer = match audience {
+            Audience::Buyers => buyers::answer(&api, peer, request),
+            Audience::Shop => later(admin::answer(&api, request)),
+        };
+        answer.map(finish)
+    });
+    let mut settings = http1::Builder::new();
+    // With half_close, a request runs to its end and is counted even if the client has gone.
+    settings.half_close(true).writev(false).max_buf_size(MAX_HEAD_BYTES).header_read_timeout(None);
+    // A client's errors are its own.
+    drop(settings.serve_connection(TokioIo::new(stream), service).await);
+}
