@@ -15,6 +15,7 @@ mod unguarded;
 use std::{net::IpAddr, sync::Arc};
 
 use async_trait::async_trait;
+use futures_util::future::{BoxFuture, join_all};
 use metrics::Histogram;
 use tokio::{sync::Notify, time::Instant};
 
@@ -28,6 +29,9 @@ use crate::{
     telemetry,
 };
 
+/// Notes on the batch what Redis answered.
+type Finding = Box<dyn FnOnce(&mut Batch) + Send>;
+
 /// A stage implements whichever steps it needs. None of them can fail: a stage records the
 /// failure on the purchases, so that the stages after it still run.
 #[async_trait]
@@ -35,6 +39,12 @@ trait Stage: Send + Sync {
     /// A check of one purchase before it is queued. It must not wait.
     fn admit(&self, _purchase: &Purchase, _client: IpAddr, _now: Instant) -> Result<(), Refusal> {
         Ok(())
+    }
+
+    /// A question to Redis that needs nothing from another stage's answer. Those of stages that
+    /// stand side by side share a round trip, and their findings are then noted in order.
+    fn ask<'a>(&'a self, _batch: &'a Batch) -> Option<BoxFuture<'a, Option<Finding>>> {
+        None
     }
 
     async fn run(&self, _batch: &mut Batch) {}
@@ -97,10 +107,17 @@ impl Chain {
     async fn run_from(&self, first: usize, entries: Vec<Entry>, deadline: Instant, reply: impl FnOnce(Vec<Entry>)) {
         self.batch_size.record(entries.len() as f64);
         let mut batch = Batch::new(&self.book, entries, deadline);
-        for (stage, duration) in &self.stages[first..] {
+        let mut rest = &self.stages[first..];
+        while !rest.is_empty() {
             let started = Instant::now();
-            stage.run(&mut batch).await;
-            duration.record(started.elapsed());
+            let findings = join_all(rest.iter().map_while(|(stage, _)| stage.ask(&batch))).await;
+            let (together, later) = rest.split_at(findings.len().max(1));
+            findings.into_iter().flatten().for_each(|note| note(&mut batch));
+            for (stage, duration) in together {
+                stage.run(&mut batch).await;
+                duration.record(started.elapsed());
+            }
+            rest = later;
         }
         reply(std::mem::take(&mut batch.entries));
         for (stage, _) in &self.stages[first..] {

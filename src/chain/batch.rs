@@ -4,7 +4,7 @@ use tokio::time::Instant;
 
 use crate::{
     domain::{Failure, Item, Purchase, Verdict},
-    gate::{Keys, Lock, Place},
+    gate::{Keys, Lock, Place, Taken},
     ledger::Book,
 };
 
@@ -39,16 +39,8 @@ pub struct Batch {
     pub entries: Vec<Entry>,
     pub(super) deadline: Instant,
     pub(super) keys: Keys,
-    pub(super) reservations: BTreeMap<Item, Reservation>,
+    pub(super) reservations: BTreeMap<Item, Taken>,
     pub(super) lock: Option<Lock>,
-}
-
-/// The batch's dealings with the gate over one item.
-pub(super) struct Reservation {
-    /// Units that the batch holds.
-    pub taken: u64,
-    /// Units that are still in the gate.
-    pub left: u64,
 }
 
 impl Batch {
@@ -56,7 +48,17 @@ impl Batch {
         Self { entries, deadline, keys: Keys(book.latest().token), reservations: BTreeMap::new(), lock: None }
     }
 
-    /// The entries that have no answer yet.
+    /// The units of each item that the gate gave the batch.
+    pub(super) fn granted(&self) -> BTreeMap<Item, u64> {
+        self.reservations.iter().map(|(item, taken)| (item.clone(), taken.granted)).collect()
+    }
+
+    /// The purchases that have no answer yet.
+    pub(super) fn purchases(&self) -> impl Iterator<Item = &Purchase> {
+        self.entries.iter().filter(|entry| entry.answer.is_none()).map(|entry| &entry.purchase)
+    }
+
+    /// The entries of those purchases.
     pub(super) fn open(&mut self) -> impl Iterator<Item = &mut Entry> {
         self.entries.iter_mut().filter(|entry| entry.answer.is_none())
     }

@@ -1,7 +1,5 @@
 //! `compensate`: gives the gate back the units that were reserved and not sold.
 
-use std::collections::BTreeMap;
-
 use async_trait::async_trait;
 use metrics::Counter;
 
@@ -22,7 +20,7 @@ impl Compensate {
 #[async_trait]
 impl Stage for Compensate {
     async fn run(&self, batch: &mut Batch) {
-        let mut unsold: BTreeMap<_, _> = batch.reservations.iter().map(|(item, r)| (item.clone(), r.taken)).collect();
+        let mut unsold = batch.granted();
         for entry in &batch.entries {
             if let Some(Ok(Verdict::Created(order))) = &entry.answer
                 && let Some(units) = unsold.get_mut(&order.item)

@@ -1,12 +1,15 @@
-//! `dedup`: spots buyers who have asked before. They skip `reserve`, and `commit` reads their
-//! orders before it takes the lock for them.
+//! `dedup`: spots buyers who have asked before. They get none of the reserved units, and `commit`
+//! reads their orders before it takes the lock for them.
 
 use std::{sync::Arc, time::Duration};
 
-use async_trait::async_trait;
+use futures_util::future::{BoxFuture, FutureExt};
 
-use super::{Batch, Stage};
-use crate::gate::Gate;
+use super::{Batch, Finding, Stage};
+use crate::{
+    domain::Buyer,
+    gate::{Gate, Keys},
+};
 
 pub struct Dedup {
     pub gate: Arc<Gate>,
@@ -14,15 +17,16 @@ pub struct Dedup {
     pub ttl: Duration,
 }
 
-#[async_trait]
 impl Stage for Dedup {
-    async fn run(&self, batch: &mut Batch) {
-        let keys = batch.keys;
-        let buyers: Vec<_> = batch.open().map(|entry| &entry.purchase.buyer).collect();
-        if !buyers.is_empty()
-            && let Ok(seen) = self.gate.mark_seen(keys, &buyers, self.stock, self.ttl).await
-        {
-            batch.open().zip(seen).for_each(|(entry, seen)| entry.seen = seen);
-        }
+    fn ask<'a>(&'a self, batch: &'a Batch) -> Option<BoxFuture<'a, Option<Finding>>> {
+        let buyers: Vec<_> = batch.purchases().map(|purchase| &purchase.buyer).collect();
+        (!buyers.is_empty()).then(|| self.mark(batch.keys, buyers).boxed())
+    }
+}
+
+impl Dedup {
+    async fn mark(&self, keys: Keys, buyers: Vec<&Buyer>) -> Option<Finding> {
+        let seen = self.gate.mark_seen(keys, &buyers, self.stock, self.ttl).await.ok()?;
+        Some(Box::new(|batch| batch.open().zip(seen).for_each(|(entry, seen)| entry.seen = seen)))
     }
 }

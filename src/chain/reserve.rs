@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use futures_util::future::{BoxFuture, FutureExt};
 use parking_lot::Mutex;
 
-use super::{Batch, Stage, batch::Reservation};
+use super::{Batch, Finding, Stage};
 use crate::{
     domain::{Item, Sale},
-    gate::{Keys, Shelf},
+    gate::{Keys, Shelf, Taken},
     ledger::Book,
 };
 
@@ -24,28 +25,13 @@ pub struct Reserve {
 
 #[async_trait]
 impl Stage for Reserve {
-    async fn run(&self, batch: &mut Batch) {
-        let mut wanted = BTreeMap::<Item, u64>::new();
-        for entry in batch.open().filter(|entry| !entry.seen) {
-            *wanted.entry(entry.purchase.item.clone()).or_default() += u64::from(entry.purchase.quantity);
+    fn ask<'a>(&'a self, batch: &'a Batch) -> Option<BoxFuture<'a, Option<Finding>>> {
+        let mut wanted = BTreeMap::<&Item, u64>::new();
+        for purchase in batch.purchases() {
+            *wanted.entry(&purchase.item).or_default() += u64::from(purchase.quantity);
         }
-        if wanted.is_empty() {
-            return;
-        }
-        let wanted = Vec::from_iter(wanted);
-        let Ok(taken) = self.shelf.take(batch.keys, &wanted).await else { return };
-        let mut to_share = BTreeMap::new();
-        for ((item, _), taken) in wanted.into_iter().zip(taken) {
-            to_share.insert(item.clone(), taken.granted);
-            batch.reservations.insert(item, Reservation { taken: taken.granted, left: taken.left });
-        }
-        for entry in batch.open().filter(|entry| !entry.seen) {
-            let units = to_share.entry(entry.purchase.item.clone()).or_default();
-            match units.checked_sub(entry.purchase.quantity.into()) {
-                Some(rest) => *units = rest,
-                None => entry.turned_away = true,
-            }
-        }
+        let wanted: Vec<_> = wanted.into_iter().map(|(item, units)| (item.clone(), units)).collect();
+        (!wanted.is_empty()).then(|| self.take(batch.keys, wanted).boxed())
     }
 
     /// Resets each item that has fallen below half, or that has more than the ledger allows.
@@ -53,7 +39,7 @@ impl Stage for Reserve {
         let sale = self.book.latest();
         let levels = batch.reservations.iter().map(|(item, reservation)| (item.clone(), reservation.left));
         self.levels.lock().extend(levels);
-        let is_off = |(item, Reservation { left, .. }): &(&Item, &Reservation)| {
+        let is_off = |(item, Taken { left, .. }): &(&Item, &Taken)| {
             let full = self.full(&sale, item);
             *left > full || *left * 2 < full
         };
@@ -71,6 +57,14 @@ impl Stage for Reserve {
 }
 
 impl Reserve {
+    async fn take(&self, keys: Keys, wanted: Vec<(Item, u64)>) -> Option<Finding> {
+        let taken = self.shelf.take(keys, &wanted).await.ok()?;
+        Some(Box::new(|batch| {
+            batch.reservations = wanted.into_iter().map(|(item, _)| item).zip(taken).collect();
+            share_out(batch);
+        }))
+    }
+
     fn full(&self, sale: &Sale, item: &str) -> u64 {
         sale.available(item).min(self.preload)
     }
@@ -82,5 +76,16 @@ impl Reserve {
             self.levels.lock().extend(units);
         }
         is_filled
+    }
+}
+
+/// Turns away the new buyers for whom the batch's units do not last.
+fn share_out(batch: &mut Batch) {
+    let mut to_share = batch.granted();
+    for entry in batch.open().filter(|entry| !entry.seen) {
+        match to_share.get_mut(&entry.purchase.item).filter(|units| **units >= entry.purchase.quantity.into()) {
+            Some(units) => *units -= u64::from(entry.purchase.quantity),
+            None => entry.turned_away = true,
+        }
     }
 }

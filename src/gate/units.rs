@@ -22,6 +22,7 @@ pub struct Shelf {
 #[derive(Clone, Copy, Debug)]
 pub struct Taken {
     pub granted: u64,
+    /// Units that are still in the gate.
     pub left: u64,
 }
 
