@@ -16,6 +16,7 @@ mod purchases;
 mod retry;
 mod sale_row;
 mod settlements;
+mod shortcut;
 mod sql;
 mod sqlite;
 mod tickets;

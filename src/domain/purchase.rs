@@ -79,6 +79,12 @@ pub enum Verdict {
     Wait(Duration),
 }
 
+impl Verdict {
+    pub fn created(&self) -> Option<&Order> {
+        if let Self::Created(order) = self { Some(order) } else { None }
+    }
+}
+
 /// A reason why a purchase bought nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

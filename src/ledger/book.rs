@@ -20,13 +20,22 @@ pub struct Book {
     pub(super) turn: Mutex<()>,
     /// Whether the last batch had buyers who seemed new and were not.
     pub(super) expects_repeats: AtomicBool,
+    /// Whether the last transaction found the row as this replica knew it.
+    pub(super) knew_row: AtomicBool,
     latest: watch::Sender<Arc<Sale>>,
 }
 
 impl Book {
     pub fn new(ledger: Arc<Ledger>, name: SaleName, sale: Sale) -> Arc<Self> {
         let latest = watch::Sender::new(Arc::new(sale));
-        Arc::new(Self { ledger, name, turn: Mutex::default(), expects_repeats: false.into(), latest })
+        Arc::new(Self {
+            ledger,
+            name,
+            turn: Mutex::default(),
+            expects_repeats: false.into(),
+            knew_row: false.into(),
+            latest,
+        })
     }
 
     pub fn name(&self) -> &SaleName {

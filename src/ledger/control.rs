@@ -37,12 +37,12 @@ impl Ledger {
             session.in_transaction = true;
             let (run, token) = new_run(&mut session, self.dialect().begin, name).await?;
             let sale = Sale { run, token, ..Sale::new(rules.clone()) };
-            match session.run(&sql!(sale_row::insert(name, &sale), self.dialect().commit)).await {
+            match session.transact(&sql!(sale_row::insert(name, &sale), self.dialect().commit)).await {
                 // Another replica was first. Dropping the session takes this run back.
-                Err(fault) if fault.kind == FaultKind::Duplicate => {
+                Err(fault) if fault.kind == FaultKind::Conflict => {
                     sale_row::parse_one(name, session.run(&select).await?)
                 }
-                result => result.map(|_| sale).inspect(|_| session.in_transaction = false),
+                result => result.map(|()| sale),
             }
         })
         .await?;

@@ -25,6 +25,9 @@ pub struct Dialect {
     pub begin: &'static str,
     pub for_update: &'static str,
     pub commit: &'static str,
+    pub rollback: &'static str,
+    /// An expression for how many rows the statement before changed.
+    pub changed_rows: &'static str,
     /// Begins a read-only transaction whose statements all see one moment.
     pub begin_snapshot: &'static str,
     /// Follows the orders table, to hold a query to the index on buyers.
@@ -48,8 +51,8 @@ pub struct Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FaultKind {
-    /// A unique key refused a statement. The transaction is still open.
-    Duplicate,
+    /// A unique key or a NOT NULL column refused a statement. The transaction is still open.
+    Conflict,
     /// The server refused a statement, and ran none after it.
     Refused,
     /// There is no telling how far the statements got.
@@ -61,6 +64,11 @@ pub(super) enum FaultKind {
 impl Fault {
     pub(super) fn other(message: impl ToString) -> Self {
         Self { kind: FaultKind::Other, message: message.to_string() }
+    }
+
+    /// The fault as it stands where its statements had writes and a commit.
+    pub(super) fn of_commit(self) -> Self {
+        if self.kind == FaultKind::Other { Self { kind: FaultKind::InDoubt, ..self } } else { self }
     }
 }
 

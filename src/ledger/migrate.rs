@@ -53,8 +53,7 @@ impl Ledger {
         for (version, migration) in (1..).zip(dialect.migrations).skip(applied) {
             session.run(&sql!(*migration, "INSERT INTO flashgate_migrations VALUES (", version, ")")).await?;
         }
-        session.run(dialect.end_migration).await?;
-        session.in_transaction = false;
+        session.transact(dialect.end_migration).await?;
         Ok(applied.max(dialect.migrations.len()))
     }
 

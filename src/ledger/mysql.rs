@@ -22,6 +22,8 @@ static DIALECT: Dialect = Dialect {
     begin: "SET wait_timeout = 3; BEGIN;",
     for_update: " FOR UPDATE",
     commit: "COMMIT; SET wait_timeout = 600",
+    rollback: "ROLLBACK; SET wait_timeout = 600",
+    changed_rows: "ROW_COUNT()",
     begin_snapshot: "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
         START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
     by_buyer: "FORCE INDEX (flashgate_by_buyer)",
@@ -113,7 +115,8 @@ impl From<Error> for Fault {
         };
         let (kind, message) = match error.code {
             // Its message quotes the buyer.
-            1062 => (FaultKind::Duplicate, "duplicate key".into()),
+            1062 => (FaultKind::Conflict, "duplicate key".into()),
+            1048 => (FaultKind::Conflict, error.to_string()),
             // Changed since read, table full, no right, lock wait, deadlock, and three of read-only.
             1020 | 1114 | 1142 | 1205 | 1213 | 1290 | 1792 | 1836 => (FaultKind::Refused, error.to_string()),
             _ => (FaultKind::Other, error.to_string()),

@@ -56,7 +56,9 @@ pub async fn by_seq(session: &mut Session<'_>, sale: &Sale, seqs: &[i64]) -> Res
 
 /// Writes orders that were all made by one decision. Parsing is a third of the server's work, so
 /// a column is left to its default where no order needs it.
-pub fn insert(sale: &Sale, orders: &[&Order]) -> Sql {
+///
+/// Where `condition` is false, the first row has a NULL, and the statement fails with a conflict.
+pub fn insert(sale: &Sale, orders: &[&Order], condition: Option<Sql>) -> Sql {
     type Column = (&'static str, fn(&Order) -> bool, fn(&mut Sql, &Order));
     const OPTIONAL: [Column; 4] = [
         (", slot", |order| !order.is_first, |row, order| row.push(&if order.is_first { 0 } else { order.key.0 })),
@@ -73,7 +75,11 @@ pub fn insert(sale: &Sale, orders: &[&Order]) -> Sql {
     needed.iter().for_each(|(names, ..)| into.push(names));
     let mut insert = Sql::default();
     insert.insert(sql!(into, ")"), orders, |row, order| {
-        sql!(row => sale.run, ",", order.id.seq, ",", order.buyer, ",", order.key.0, ",", order.created_at);
+        match condition.as_ref().filter(|_| order.id == orders[0].id) {
+            Some(condition) => sql!(row => "CASE WHEN ", *condition, " THEN ", sale.run, " END"),
+            None => row.push(&sale.run),
+        }
+        sql!(row => ",", order.id.seq, ",", order.buyer, ",", order.key.0, ",", order.created_at);
         for (.., write) in &needed {
             row.push(&",");
             write(row, order);

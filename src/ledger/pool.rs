@@ -75,10 +75,18 @@ impl Session<'_> {
         let result = within(self.next_deadline(), connection.run(sql)).await;
         match &result {
             // After a restart or a failover the idle connections are as useless as this one.
-            Err(fault) if fault.kind != FaultKind::Duplicate => self.pool.idle.lock().clear(),
+            Err(fault) if fault.kind != FaultKind::Conflict => self.pool.idle.lock().clear(),
             _ => self.connection = Some(connection),
         }
         result
+    }
+
+    /// Runs statements that end a transaction, and may also begin it.
+    pub async fn transact(&mut self, sql: &str) -> Result<(), Fault> {
+        self.in_transaction = true;
+        self.run(sql).await?;
+        self.in_transaction = false;
+        Ok(())
     }
 
     fn next_deadline(&self) -> Instant {

@@ -23,6 +23,9 @@ impl Book {
         // transaction's lock, and then finds by their keys whichever orders landed.
         let in_doubt = Mutex::new(Vec::<Order>::new());
         let mut verdicts = retry(deadline, || async {
+            if let Some(verdicts) = self.buy_in_one_trip(requests, deadline, &in_doubt).await? {
+                return Ok(verdicts);
+            }
             let mut transaction = self.lock(deadline).await?;
             self.decide_and_commit(&mut transaction, requests, &in_doubt).await
         })
@@ -72,8 +75,8 @@ impl Book {
             if to_read.len() > read_so_far {
                 continue;
             }
-            let created: Vec<_> = verdicts.iter().filter_map(created).collect();
-            let mut writes = orders::insert(&before, &created);
+            let created: Vec<_> = verdicts.iter().filter_map(Verdict::created).collect();
+            let mut writes = orders::insert(&before, &created, None);
             tickets::record(&mut writes, &before, decided());
             match transaction.commit(writes).await {
                 Ok(()) => {
@@ -83,13 +86,8 @@ impl Book {
                         .filter_map(|refusal| refusal.map(Verdict::Refused).or_else(|| verdicts.next()));
                     return Ok(merged.collect());
                 }
-                Err(fault) if fault.kind == FaultKind::Duplicate && !has_read_all => to_read = buyers(&|_| true),
-                Err(fault) => {
-                    if fault.kind == FaultKind::InDoubt {
-                        in_doubt.lock().extend(created.into_iter().cloned());
-                    }
-                    return Err(fault);
-                }
+                Err(fault) if fault.kind == FaultKind::Conflict && !has_read_all => to_read = buyers(&|_| true),
+                Err(fault) => return Err(fault.doubting(&created, in_doubt)),
             }
         }
     }
@@ -127,14 +125,17 @@ impl Book {
         }
         let mut transaction = self.lock(deadline).await?;
         let order = transaction.sale.sell_unchecked(purchase, transaction.now);
-        transaction.commit(orders::insert(&sale, &[&order])).await?;
+        transaction.commit(orders::insert(&sale, &[&order], None)).await?;
         Ok(Verdict::Created(order))
     }
 }
 
-fn created(verdict: &Verdict) -> Option<&Order> {
-    match verdict {
-        Verdict::Created(order) => Some(order),
-        _ => None,
+impl Fault {
+    /// Notes the orders that may have landed despite this fault.
+    pub(super) fn doubting(self, created: &[&Order], in_doubt: &Mutex<Vec<Order>>) -> Self {
+        if self.kind == FaultKind::InDoubt {
+            in_doubt.lock().extend(created.iter().copied().cloned());
+        }
+        self
     }
 }

@@ -42,6 +42,18 @@ pub fn insert(name: &SaleName, sale: &Sale) -> Sql {
 }
 
 pub fn update(name: &SaleName, before: &Sale, after: &Sale) -> Sql {
+    sql!(update_where(name, before, after), ";")
+}
+
+/// The version alone is not enough: a failover that loses commits hands it out a second time.
+pub fn update_if_unchanged(name: &SaleName, before: &Sale, after: &Sale) -> Sql {
+    let mut update = update_where(name, before, after);
+    sql!(update => " AND version = ", before.version, " AND token = ", before.token.0);
+    sql!(update => " AND state = ", Json(&before.state), " AND rules = ", Json(&before.rules), ";");
+    update
+}
+
+fn update_where(name: &SaleName, before: &Sale, after: &Sale) -> Sql {
     let mut update = sql!("UPDATE flashgate_sales SET version = ", after.version, ", state = ", Json(&after.state));
     if after.rules != before.rules {
         sql!(update => ", rules = ", Json(&after.rules));
@@ -49,6 +61,6 @@ pub fn update(name: &SaleName, before: &Sale, after: &Sale) -> Sql {
     if after.run != before.run {
         sql!(update => ", run = ", after.run, ", token = ", after.token.0);
     }
-    sql!(update => " WHERE name = ", name, ";");
+    sql!(update => " WHERE name = ", name);
     update
 }

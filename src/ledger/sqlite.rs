@@ -24,6 +24,8 @@ static DIALECT: Dialect = Dialect {
     begin: "BEGIN IMMEDIATE;",
     for_update: "",
     commit: "COMMIT",
+    rollback: "ROLLBACK",
+    changed_rows: "changes()",
     begin_snapshot: "BEGIN",
     by_buyer: "INDEXED BY flashgate_by_buyer",
     migrations: &[include_str!("../../migrations/sqlite/001_ledger.sql")],
@@ -105,7 +107,9 @@ fn cell(value: ValueRef<'_>) -> Cell {
 impl From<rusqlite::Error> for Fault {
     fn from(error: rusqlite::Error) -> Self {
         let kind = match error.sqlite_error().map(|error| error.extended_code.get()) {
-            Some(ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY) => FaultKind::Duplicate,
+            Some(
+                ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY | ffi::SQLITE_CONSTRAINT_NOTNULL,
+            ) => FaultKind::Conflict,
             _ => FaultKind::Other,
         };
         Self { kind, message: error.to_string() }

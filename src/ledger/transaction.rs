@@ -1,10 +1,11 @@
 //! The frame of every write: lock the sale's row, change a copy of it, commit.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use tokio::{sync::MutexGuard, time::Instant};
 
 use super::{
     Book, Fault,
-    driver::FaultKind,
     pool::{Session, within},
     sale_row,
     sql::{Sql, sql},
@@ -23,12 +24,17 @@ pub struct Transaction<'a> {
 }
 
 impl Book {
-    pub(super) async fn lock(&self, deadline: Instant) -> Result<Transaction<'_>, Fault> {
+    pub(super) async fn take_turn(&self, deadline: Instant) -> Result<(MutexGuard<'_, ()>, Session<'_>), Fault> {
         let turn = within(deadline, async { Ok(self.turn.lock().await) }).await?;
-        let mut session = self.ledger.session(&self.ledger.deciding, deadline).await?;
+        Ok((turn, self.ledger.session(&self.ledger.deciding, deadline).await?))
+    }
+
+    pub(super) async fn lock(&self, deadline: Instant) -> Result<Transaction<'_>, Fault> {
+        let (turn, mut session) = self.take_turn(deadline).await?;
         session.in_transaction = true;
-        let dialect = self.ledger.dialect();
+        let (dialect, known) = (self.ledger.dialect(), self.latest().version);
         let (stored, now) = self.read_between(dialect.begin, dialect.for_update, &mut session).await?;
+        self.knew_row.store(stored.version == known, Relaxed);
         let mut sale = stored.clone();
         sale.catch_up(now);
         Ok(Transaction { book: self, session, _turn: turn, stored, sale, now })
@@ -46,11 +52,7 @@ impl Transaction<'_> {
         }
         let is_empty = writes.is_empty();
         sql!(writes => book.ledger.dialect().commit);
-        self.session.run(&writes).await.map_err(|fault| match fault.kind {
-            FaultKind::Other if !is_empty => Fault { kind: FaultKind::InDoubt, ..fault },
-            _ => fault,
-        })?;
-        self.session.in_transaction = false;
+        self.session.transact(&writes).await.map_err(|fault| if is_empty { fault } else { fault.of_commit() })?;
         book.observe(&self.sale, self.stored.version);
         Ok(())
     }

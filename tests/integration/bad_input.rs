@@ -62,7 +62,7 @@ async fn a_body_reads_the_same_however_it_was_saved() {
     let replica = shop.replica().await;
     let buy = Buy::new("plain", "ann").quantity(2);
     for body in ["\u{feff}{\"quantity\": 2}", "\r\n{\r\n\t\"quantity\": 2.0,\r\n\t\"item\": null\r\n}\r\n"] {
-        replica.record(&buy, None, buy.request().body(body)).await.created();
+        replica.record(&buy, None, buy.request().body(body).send(replica.port)).await.created();
     }
     assert_eq!(shop.sold("plain").await, 4);
     shop.verify().await;

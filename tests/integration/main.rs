@@ -15,6 +15,7 @@ mod promises;
 mod queue;
 mod reload;
 mod selling;
+mod shortcut;
 mod strategies;
 mod support;
 mod tooling;

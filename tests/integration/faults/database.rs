@@ -11,8 +11,13 @@ const ORDERS: &str = "INSERT INTO flashgate_order_rows";
 
 /// A purchase must get its 503, and not hang or be told no.
 async fn is_unavailable(replica: &Replica) {
-    let reply = replica.buy(Buy::new("row_lock", "during the outage").item("plenty")).await.is(503, "unavailable");
-    assert_eq!(reply.header("retry-after"), "1");
+    let buy = async || replica.buy(Buy::new("row_lock", "during the outage").item("plenty")).await;
+    let mut reply = buy().await;
+    // The commit that runs into the outage may have been sent. No later one is.
+    if reply.outcome() == "outcome_unknown" {
+        reply = buy().await;
+    }
+    assert_eq!(reply.is(503, "unavailable").header("retry-after"), "1");
 }
 
 #[tokio::test]

@@ -56,10 +56,15 @@ impl Request {
 
     /// On a connection of its own. With no reply, the status is 0.
     pub async fn send(self, port: u16) -> Reply {
+        match Link::open(port).await {
+            Ok(mut link) => self.send_over(&mut link).await,
+            Err(_) => Reply::default(),
+        }
+    }
+
+    pub async fn send_over(self, Link(sender): &mut Link) -> Reply {
         let exchange = async {
-            let stream = TcpStream::connect(("127.0.0.1", port)).await?;
-            let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-            tokio::spawn(connection);
+            sender.ready().await?;
             let (head, body) = sender.send_request(self.head.body(Full::new(self.body)).unwrap()).await?.into_parts();
             let text = String::from_utf8(body.collect().await?.to_bytes().into())?;
             anyhow::Ok(Reply {
@@ -70,6 +75,18 @@ impl Request {
             })
         };
         timeout(self.patience, exchange).await.ok().and_then(Result::ok).unwrap_or_default()
+    }
+}
+
+/// A keep-alive connection.
+pub struct Link(http1::SendRequest<Full<Bytes>>);
+
+impl Link {
+    pub async fn open(port: u16) -> anyhow::Result<Self> {
+        let stream = TcpStream::connect(("127.0.0.1", port)).await?;
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        Ok(Self(sender))
     }
 }
 

@@ -35,11 +35,11 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub async fn buy(&self, buy: Buy) -> Reply {
-        self.record(&buy, None, buy.request()).await
+        self.record(&buy, None, buy.request().send(self.port)).await
     }
 
-    /// Sends a request that makes `buy`, or that asks after the `ticket` which `buy` got.
-    pub async fn record(&self, buy: &Buy, ticket: Option<&str>, request: Request) -> Reply {
+    /// Runs a request that makes `buy`, or that asks after the `ticket` which `buy` got.
+    pub async fn record(&self, buy: &Buy, ticket: Option<&str>, request: impl Future<Output = Reply>) -> Reply {
         let place = {
             let purchases = &mut self.history.lock().purchases;
             let ticket = ticket.map(String::from);
@@ -52,14 +52,14 @@ impl Endpoint {
             });
             purchases.len() - 1
         };
-        let reply = request.send(self.port).await;
+        let reply = request.await;
         let exchange = &mut self.history.lock().purchases[place];
         (exchange.received, exchange.reply) = (now_ms(), reply.clone());
         reply
     }
 
     pub async fn ask_ticket(&self, buy: &Buy, location: &str) -> Reply {
-        self.record(buy, Some(location), Request::get(location).by(&buy.buyer)).await
+        self.record(buy, Some(location), Request::get(location).by(&buy.buyer).send(self.port)).await
     }
 
     /// The final reply, if `reply` was a ticket.

@@ -135,7 +135,8 @@ impl Shared {
         loop {
             let hangs_up = self.hangs_up && random.bool();
             let patience = if hangs_up { Duration::from_micros(random.u64(200..5000)) } else { Duration::from_secs(8) };
-            let mut reply = self.any(random).record(buy, None, buy.request().patience(patience)).await;
+            let endpoint = self.any(random);
+            let mut reply = endpoint.record(buy, None, buy.request().patience(patience).send(endpoint.port)).await;
             if reply.status == 202 {
                 let location = reply.header("location").to_owned();
                 while matches!(reply.outcome(), "queued" | "no_reply" | "outcome_unknown") {
