@@ -1,4 +1,6 @@
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
+
+use serde_json::Value;
 
 use super::*;
 use crate::domain::Time;
@@ -108,4 +110,37 @@ fn a_built_in_strategy_keeps_its_chain_when_a_setting_is_changed() {
     let strategy = &load(&text, &[]).unwrap().sales["a"].strategy;
     assert_eq!(strategy.chain_text(), "rate → dedup → lock → commit");
     assert_eq!((strategy.lock, strategy.lock_ttl.0.as_secs()), (LockScope::Majority, 9));
+}
+
+/// The dotted name of every key under `node`, with `NAME` for the entries of a table.
+fn schema_keys(root: &Value, node: &Value, path: &str) -> BTreeSet<String> {
+    let reference = [node, &node["allOf"][0], &node["anyOf"][0]].into_iter().find_map(|node| node["$ref"].as_str());
+    let node = reference.map_or(node, |reference| root.pointer(&reference[1..]).unwrap());
+    let under = |name: &str, node| schema_keys(root, node, format!("{path}.{name}").trim_start_matches('.'));
+    match node["properties"].as_object().filter(|_| node["type"] == "object") {
+        Some(keys) => keys.iter().flat_map(|(name, node)| under(name, node)).collect(),
+        None if node["type"] == "object" => under("NAME", &node["additionalProperties"]),
+        None => [path.into()].into(),
+    }
+}
+
+#[test]
+fn the_reference_has_every_key_and_its_true_default() {
+    let rows = include_str!("../../docs/configuration.md").lines().filter_map(|line| {
+        let (key, rest) = line.strip_prefix("| `")?.split_once("` | ")?;
+        Some((key, rest.split(" | ").next()?)).filter(|_| key.contains('.'))
+    });
+    let documented: BTreeMap<_, _> = rows.collect();
+    let schema = Config::schema().to_value();
+    let keys = schema_keys(&schema, &schema, "").into_iter().filter(|key| !key.starts_with("sales."));
+    assert_eq!(Vec::from_iter(keys), Vec::from_iter(documented.keys().copied()));
+
+    let resolved = |line: &str| {
+        let file = format!("{line}\nstrategies.NAME.chain = ['commit']\n{SALE}strategy = 'NAME'");
+        let Config { server, admin, database, redis, sales, .. } = load(&file, &[]).unwrap();
+        format!("{:?}", (server, admin, database, redis, sales))
+    };
+    for (key, default) in documented.into_iter().filter(|(_, default)| default.starts_with('`')) {
+        assert_eq!(resolved(&format!("{key} = {}", default.trim_matches('`'))), resolved(""), "{key}");
+    }
 }
