@@ -34,7 +34,9 @@ def crowd(port: int, path: str, connections: int = 1000, seconds: int = 5, heade
 
 
 def post(path: str, header: str, body: str = "") -> str:
-    return f"POST {path} HTTP/1.1\r\nHost: shop\r\n{header}\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+    # LuaJIT hashes a string by a few bytes near its middle. If those never differ, wrk takes hours to load them.
+    headers = f"X-Request-Id: {secrets.token_hex(16)}\r\nHost: shop\r\n{header}\r\nContent-Length: {len(body)}"
+    return f"POST {path} HTTP/1.1\r\n{headers}\r\n\r\n{body}"
 
 
 def replay(servers: Stack, port: int, requests: Iterable[str], connections: int = 1000) -> Lap:
