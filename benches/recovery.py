@@ -1,16 +1,23 @@
 """How long buyers wait around a fault."""
 
 import json
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 from load import crowd, report
 from replica import PLENTY, Replica, ask
-from servers import Stack, seconds_until
+from servers import Process, Stack, seconds_until
 
 
 def until_sold(replica: Replica) -> float:
     return seconds_until(lambda: replica.buy() == 201)
+
+
+def while_frozen(frozen: Process, replica: Replica) -> float:
+    time.sleep(0.05)
+    with frozen.frozen():
+        return until_sold(replica)
 
 
 def recovery(servers: Stack) -> None:
@@ -24,17 +31,13 @@ def recovery(servers: Stack) -> None:
         replica = Replica(servers, keys)
         rival = Replica(servers, keys, replica.sale)
         with ThreadPoolExecutor() as threads:
-            threads.submit(crowd, rival.port, rival.path, 200, 6)
-            wait = 0.0
-            # Until it is caught with a lock.
-            for _ in range(50):
-                time.sleep(0.05)
-                with rival.frozen():
-                    if (wait := until_sold(replica)) > 0.5:
-                        break
+            # A replica with no competition sends each transaction whole, and cannot be caught halfway.
+            for competitor in (replica, rival):
+                threads.submit(crowd, competitor.port, competitor.path, 100, 8)
+            wait = next((wait for wait in (while_frozen(rival, replica) for _ in range(50)) if wait > 0.5), None)
         replica.kill()
         rival.kill()
-        return wait
+        return wait or sys.exit("the replica was never caught with a lock")
 
     worst("a replica freezes with the row lock", [with_frozen_rival("redis_counter") for _ in range(5)])
     worst("a replica freezes with a Redis lock", [with_frozen_rival("redis_lock") for _ in range(5)])
@@ -42,8 +45,7 @@ def recovery(servers: Stack) -> None:
     replica = Replica(servers)
     silent, killed, back, restarted = [], [], [], []
     for _ in range(5):
-        with servers.redis.frozen():
-            silent.append(until_sold(replica))
+        silent.append(while_frozen(servers.redis, replica))
         seconds_until(lambda: replica.metric("breaker_open{") == 0)
         servers.redis.kill()
         killed.append(until_sold(replica))
@@ -68,4 +70,4 @@ def recovery(servers: Stack) -> None:
         other.kill()
         return wait
 
-    worst("a cancelled last unit sells at another replica", [resale() for _ in range(5)])
+    worst("a cancelled unit sells at another replica", [resale() for _ in range(5)])

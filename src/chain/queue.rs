@@ -52,9 +52,14 @@ impl Queue {
     async fn join(&self, keys: Keys, entries: Vec<&mut Entry>) {
         let ticket_ttl = self.strategy.ticket_ttl.0;
         let deadline = self.book.now() + ticket_ttl;
-        let with_ticket =
-            |purchase: &Purchase| Purchase { ticket: Some(Ticket::new(purchase, deadline)), ..purchase.clone() };
-        let joining: Vec<_> = entries.iter().map(|entry| with_ticket(&entry.purchase)).collect();
+        let with_ticket = |number, purchase: &Purchase| Purchase {
+            ticket: Some(Ticket::new(number, purchase, deadline)),
+            ..purchase.clone()
+        };
+        // Consecutive numbers let the ledger look a batch's tickets up as one range.
+        let numbers = fastrand::i64(0..i64::MAX / 2)..;
+        let joining: Vec<_> =
+            numbers.zip(&entries).map(|(number, entry)| with_ticket(number, &entry.purchase)).collect();
         match self.gate.join_line(keys, &joining, self.strategy.line_length.get(), ticket_ttl).await {
             Joined::NotTried => {}
             Joined::Full => entries.into_iter().for_each(|entry| entry.answer = Some(Err(Failure::Unavailable))),

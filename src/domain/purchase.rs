@@ -37,9 +37,8 @@ pub struct Ticket {
 }
 
 impl Ticket {
-    pub fn new(purchase: &Purchase, deadline: Time) -> Self {
-        let goods = goods(&purchase.item, purchase.quantity);
-        Self { number: fastrand::i64(0..), key: purchase.key, goods, deadline }
+    pub fn new(number: i64, purchase: &Purchase, deadline: Time) -> Self {
+        Self { number, key: purchase.key, goods: goods(&purchase.item, purchase.quantity), deadline }
     }
 
     pub fn is_for(&self, order: &Order) -> bool {

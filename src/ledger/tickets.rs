@@ -43,11 +43,13 @@ async fn refusals(
     sale: &Sale,
     tickets: &[Ticket],
 ) -> Result<HashMap<i64, (Buyer, Refusal)>, Fault> {
+    let runs_on = |ticket: &Ticket, next: &Ticket| ticket.number.checked_add(1) == Some(next.number);
     let mut refusals = HashMap::default();
-    for tickets in tickets.chunks(LIST_LIMIT) {
-        let numbers = Sql::list(tickets.iter().map(|ticket| ticket.number));
-        let query =
-            sql!("SELECT seq, buyer, refusal FROM flashgate_refusals WHERE run = ", sale.run, " AND seq IN ", numbers);
+    for ranges in Vec::from_iter(tickets.chunk_by(runs_on)).chunks(LIST_LIMIT) {
+        let mut query = sql!("SELECT seq, buyer, refusal FROM flashgate_refusals WHERE ");
+        query.join(" OR ", ranges, |query, range| {
+            sql!(query => "run = ", sale.run, " AND seq BETWEEN ", range[0].number, " AND ", range[range.len() - 1].number);
+        });
         for mut row in session.run(&query).await? {
             refusals.insert(row.int()?, (row.text()?, row.json()?));
         }

@@ -150,7 +150,7 @@ fn a_reopened_item_waits_a_lease_from_the_transaction_after_the_one_that_reopene
 #[test]
 fn a_lapsed_ticket_buys_nothing() {
     let mut purchase = purchase(1, "a", 1, 1);
-    purchase.ticket = Some(Ticket::new(&purchase, Time(10)));
+    purchase.ticket = Some(Ticket::new(1, &purchase, Time(10)));
     assert_eq!(buy(&mut sale([1, 1], None), &[], &purchase, 10), Verdict::Refused(Refusal::TicketLapsed));
 }
 
