@@ -1,20 +1,32 @@
 """Memory under overload."""
 
 import time
+from contextlib import suppress
+from threading import Thread
 
 from load import crowd, report
 from replica import PLENTY, Replica
-from servers import Stack, program
+from servers import Stack
 
 CAP_MB = 256
 BUYERS = 10_000_000
 
 
+def enforce_cap(replica: Replica) -> None:
+    """Does what a container's limit does. `ulimit` would count address space that is never used."""
+    with suppress(OSError, IndexError):  # it has ended
+        while replica.megabytes("VmHWM") < CAP_MB:
+            time.sleep(0.05)
+        replica.kill()
+
+
 def memory(servers: Stack) -> None:
-    """peak resident memory, with the replica's heap and stacks capped at 256 MB"""
+    """peak resident memory of a replica that is killed if it passes 256 MB"""
 
     def capped(keys: str = f"stock = {PLENTY}") -> Replica:
-        return Replica(servers, keys, wrapper=[program("prlimit"), f"--data={CAP_MB << 20}"])
+        replica = Replica(servers, keys)
+        Thread(target=enforce_cap, args=[replica], daemon=True).start()
+        return replica
 
     def peak(what: str, replica: Replica) -> None:
         report(what, f"{replica.megabytes('VmHWM'):.0f} MB")

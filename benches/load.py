@@ -70,4 +70,4 @@ def compare(contenders: Mapping[str, Callable[[], Lap]], rounds: int = 3, refusa
 
 
 def report(what: str, figure: str) -> None:
-    print(f"  {what:44}{figure}", flush=True)
+    print(f"  {what:46}{figure}", flush=True)

@@ -4,7 +4,6 @@ import http.client
 import json
 import secrets
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 from servers import HERE, Process, Stack, free_port, output
@@ -39,7 +38,6 @@ class Replica(Process):
         sale: str | None = None,
         *,
         stores: str | None = None,
-        wrapper: Sequence[str] = (),
     ) -> None:
         port, self.admin_port, self.sale = free_port(), free_port(), sale or new_name()
         self.file, self.path = servers.folder / f"{port}.toml", orders_path(self.sale)
@@ -50,7 +48,7 @@ class Replica(Process):
             f"admin = {{ listen = '127.0.0.1:{self.admin_port}', token = '{ADMIN_TOKEN}' }}\n"
             f"{stores}\n[sales.{self.sale}]\n{keys}\n"
         )
-        super().__init__(servers, [*wrapper, BINARY, "serve", "--config", self.file], port)
+        super().__init__(servers, [BINARY, "serve", "--config", self.file], port)
 
     def command(self, *words: str) -> str:
         return output(BINARY, *words, "--config", self.file)
