@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Buy, Reply};
 
 /// How long a returned unit may take to be on sale again.
-const RETURN_MS: i64 = 1000;
+pub const RETURN_MS: i64 = 1000;
 
 #[derive(Default)]
 pub struct History {

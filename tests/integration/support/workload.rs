@@ -13,7 +13,7 @@ use futures_util::future::join_all;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{Buy, Reply, STRATEGIES, Shop, eventually, pause, replica::Endpoint};
+use super::{Buy, Reply, STRATEGIES, Shop, checker::RETURN_MS, eventually, pause, replica::Endpoint};
 
 const CLIENTS: u64 = 16;
 const LIMIT: u64 = 6;
@@ -75,6 +75,8 @@ impl Workload {
         tokio::time::timeout(Duration::from_secs(60), self.clients.join_all())
             .await
             .expect("a client never got a final reply");
+        // Until then, a unit that was cancelled at the last moment may rightly show as sold.
+        pause(RETURN_MS as u64).await;
         let sales = sales();
         let items = sales.iter().flat_map(|sale| ITEMS.map(|(item, stock)| self.shared.sell_out(sale, item, stock)));
         tokio::time::timeout(Duration::from_secs(60), join_all(items)).await.expect("some units are stranded");
