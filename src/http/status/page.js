@@ -66,7 +66,7 @@ function drawChart(card, samples) {
   const top = Math.max(1, ...samples.flatMap(({ sold, stock }) => [sold, stock]));
   /** @type {(series: "sold" | "stock") => string} */
   const line = (series) =>
-    "M" + samples.map((s) => `${(600 * (s.time - start)) / (length || 1)},${100 - (100 * s[series]) / top}`).join("L");
+    `M${samples.map((s) => [(600 * (s.time - start)) / (length || 1), 100 - (100 * s[series]) / top]).join("L")}`;
   find(".stock-line", card).setAttribute("d", line("stock"));
   find(".sold-line", card).setAttribute("d", line("sold"));
   find(".area", card).setAttribute("d", `${line("sold")}V100H0Z`);
