@@ -118,13 +118,14 @@ async fn run(command: Command, path: PathBuf) -> Result<()> {
         let config = Config::load(&path)?;
         app::validate(&config).map(|()| config)
     };
+    let stores = || Config::load_without_sales(&path);
     match command {
         Command::Serve => serve::run(config).await,
         Command::Check => config().map(|config| check::run(&config)),
-        Command::Audit { sale } => audit::run(&config()?, sale).await,
+        Command::Audit { sale } => audit::run(&stores()?, sale).await,
         Command::Bench(options) => bench::run(options).await,
-        Command::Pause { sale } => control::set_paused(&config()?, &sale, true).await,
-        Command::Resume { sale } => control::set_paused(&config()?, &sale, false).await,
+        Command::Pause { sale } => control::set_paused(&stores()?, &sale, true).await,
+        Command::Resume { sale } => control::set_paused(&stores()?, &sale, false).await,
         Command::Apply => control::apply(&config()?).await,
         Command::Purge { sale, yes } => control::purge(&config()?, &sale, yes).await,
         Command::Init => init::run(&path),

@@ -42,6 +42,12 @@ impl Config {
         Self::from_source(&Source::read(path)?, None)
     }
 
+    /// For commands that need only the stores. A replica sells on through a mistake in a sale's
+    /// keys, so the emergency stop must work through it too.
+    pub fn load_without_sales(path: &Path) -> Result<Self, ConfigError> {
+        Self::from_source(&Source::read(path)?.without_sales(), None)
+    }
+
     /// Reads the file again, keeping what cannot change while the server runs.
     pub fn reload(&self) -> Result<Self, ConfigError> {
         Self::from_source(&Source::read(self.files.main())?, Some(self))

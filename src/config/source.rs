@@ -12,8 +12,8 @@ use super::{ConfigError, File, Files, Flaw, strategy::BUILT_IN};
 
 const PREFIX: &str = "FLASHGATE_";
 
-/// Keys whose variables are taken to the letter. Others are read as TOML where they can be, which
-/// would turn a secret such as `007` into a number.
+/// Keys whose variables are taken to the letter, unless they hold a list. Others are read as TOML
+/// where they can be, which would turn a secret such as `007` into a number.
 const TEXT_KEYS: [&str; 9] = ["url", "secret", "token", "password", "file", "path", "issuer", "audience", "strategy"];
 
 pub(super) struct Source {
@@ -59,13 +59,19 @@ impl Source {
             let Some(parts) = name.strip_prefix(PREFIX).filter(|rest| rest.contains("__")) else { continue };
             let key = key_as_in_file(parts, &table);
             let is_text = key.last().is_some_and(|last| TEXT_KEYS.iter().any(|end| last.ends_with(end)));
-            let as_toml = Toml::from_str::<Dict>(&format!("value = {text}")).ok().filter(|_| !is_text);
-            let value = as_toml.and_then(|mut table| table.remove("value")).unwrap_or(Value::from(text));
+            let as_toml = Toml::from_str::<Dict>(&format!("value = {text}")).ok().and_then(|mut it| it.remove("value"));
+            let value = as_toml.filter(|value| !is_text || value.as_array().is_some()).unwrap_or(Value::from(text));
             let nested = key.iter().rfold(value, |value, part| Dict::from([(part.clone(), value)]).into());
             figment = figment.merge(Serialized::defaults(nested));
             variables.push((name, key));
         }
         Ok(Self { files: Files::new(path, text), figment, variables })
+    }
+
+    pub fn without_sales(self) -> Self {
+        let mut tables: Dict = self.figment.extract().expect("each layer is a table");
+        tables.retain(|name, _| !["sales", "defaults", "strategies"].contains(&name.as_str()));
+        Self { figment: Figment::from(Serialized::defaults(tables)), ..self }
     }
 
     pub fn files(&self) -> Files {

@@ -89,6 +89,7 @@ fn variables_override_keys_and_are_blamed_for_them() {
     let variables = [
         ("FLASHGATE_SALES__BLACK_FRIDAY__STOCK", "7"),
         ("FLASHGATE_AUTH__GATEWAY_SECRET", "0070070070070070"),
+        ("FLASHGATE_ADMIN__TOKEN", r#"["the-old-admin-token","the-new-admin-token"]"#),
         ("FLASHGATE_SERVER__TRUSTED_PROXIES", "[\"10.0.0.0/8\", \"::1\"]"),
         ("FLASHGATE_DEFAULTS__HOLD_TTL", "10m"),
         ("FLASHGATE_DEFAULTS__STARTS_AT", "2027-03-01T10:00:00+08:00"),
@@ -99,6 +100,7 @@ fn variables_override_keys_and_are_blamed_for_them() {
     assert_eq!(config.sales["Black-Friday"].rules.total_stock(), 7);
     assert_eq!(config.sales["Black-Friday"].rules.hold_ttl, Some(Duration::from_secs(600)));
     assert_eq!(config.auth.gateway_secret.0[0].expose(), "0070070070070070");
+    assert_eq!(config.admin.token.0, ["the-old-admin-token", "the-new-admin-token"].map(Secret::from));
     assert_eq!(config.server.trusted_proxies.len(), 2);
     let error = load(SALE, &[("FLASHGATE_SERVER__LISEN", "x")]).unwrap_err();
     assert_eq!(error, "FLASHGATE_SERVER__LISEN: server.lisen: unknown key; did you mean `listen`?");

@@ -126,6 +126,8 @@ async fn audit_catches_a_corrupted_ledger(stores: Stores) {
 async fn a_pause_outlasts_reloads_and_restarts(stores: Stores) {
     let shop = Shop::open(stores, "[sales.a]\nstock = 5").await;
     let mut replica = shop.replica().await;
+    // A mistake in the file does not disable the emergency stop.
+    shop.edit("[sales.a]\nstok = 6");
     assert_contains(&shop.run(&["pause", "a"]).await.success(), "a is paused");
     replica.buy(Buy::new("a", "ann")).await.is(409, "paused");
     shop.edit("[sales.a]\nstock = 6");
