@@ -26,13 +26,15 @@ const SETTLING: Duration = Duration::from_millis(900);
 pub struct Reloader {
     /// The last valid configuration.
     pub config: Config,
+    /// Why the last edit was refused. It is tried again, as it may name a file that is yet to come.
+    complaint: Option<String>,
     sales: Arc<Sales>,
     api: Arc<Api>,
 }
 
 impl Reloader {
     pub fn new(config: Config, app: &App) -> Self {
-        Self { config, sales: app.sales.clone(), api: app.api.clone() }
+        Self { config, complaint: None, sales: app.sales.clone(), api: app.api.clone() }
     }
 
     /// Never ends. SIGHUP reloads at once, changed or not.
@@ -45,10 +47,12 @@ impl Reloader {
             if contents != seen {
                 (seen, seen_since) = (contents, Instant::now());
             }
-            if was_signalled || (seen != handled && seen_since.elapsed() >= SETTLING) {
-                match self.reload().await {
+            let is_settled = seen_since.elapsed() >= SETTLING;
+            let is_news = was_signalled || (seen != handled && is_settled);
+            if is_news || (self.complaint.is_some() && is_settled) {
+                match self.reload(is_news).await {
                     Reload::Done => handled = self.config.files.contents.clone(),
-                    Reload::Invalid => handled = seen.clone(),
+                    Reload::Invalid => (handled, seen_since) = (seen.clone(), Instant::now()),
                     Reload::LedgerDown => {
                         handled.clear();
                         sleep(Duration::from_secs(1)).await;
@@ -58,11 +62,15 @@ impl Reloader {
         }
     }
 
-    async fn reload(&mut self) -> Reload {
+    async fn reload(&mut self, is_news: bool) -> Reload {
         let count = |result| metrics::counter!(telemetry::CONFIG_RELOADS, "result" => result).increment(1);
-        if let Err(error) = self.load() {
-            tracing::error!("the edit is not valid, and changes nothing: {error:#}");
-            count("error");
+        let earlier = self.complaint.take();
+        self.complaint = self.load().err().map(|error| format!("{error:#}"));
+        if let Some(complaint) = &self.complaint {
+            if is_news || self.complaint != earlier {
+                tracing::error!("the edit is not valid, and changes nothing: {complaint}");
+                count("error");
+            }
             return Reload::Invalid;
         }
         let outdated = match self.sales.apply(&self.config.sales).await {

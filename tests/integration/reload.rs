@@ -70,6 +70,20 @@ async fn a_half_written_or_invalid_file_changes_nothing() {
 }
 
 #[tokio::test]
+async fn an_edit_applies_once_the_file_that_it_names_arrives() {
+    let shop = Shop::open(Stores::Embedded, &stock(1)).await;
+    let replica = shop.replica().await;
+    shop.edit(&format!("auth.gateway_secret.file = 'late'\n{}", stock(2)));
+    replica.process.logs("auth.gateway_secret: cannot read").await;
+    pause(1500).await;
+    shop.save("late", "a-secret-that-came-late");
+    replica.shows("a", "stock", 2).await;
+    assert_eq!(replica.metric("config_reloads_total{result=\"error\"}").await, 1.0);
+    replica.buy(Buy::new("a", "ann")).await.is(401, "unauthenticated");
+    shop.verify().await;
+}
+
+#[tokio::test]
 async fn a_change_that_needs_a_restart_says_so_and_the_rest_applies() {
     let shop = Shop::open(Stores::Embedded, &stock(1)).await;
     let replica = shop.replica().await;
