@@ -150,12 +150,13 @@ impl Sale {
     }
 
     pub fn set_rules(&mut self, rules: Rules, now: Time) {
+        for item in rules.stock.keys() {
+            self.state.items.entry(item.clone()).or_default();
+        }
+        // New items too: other replicas refuse them until they have seen this write.
         self.reopen_closed_items(now);
         if rules.is_tighter_than(&self.rules) {
             self.state.tightened_seq = self.state.last_seq;
-        }
-        for item in rules.stock.keys() {
-            self.state.items.entry(item.clone()).or_default();
         }
         self.rules = rules;
         self.state.sealed = false;

@@ -148,6 +148,16 @@ fn a_reopened_item_waits_a_lease_from_the_transaction_after_the_one_that_reopene
 }
 
 #[test]
+fn a_new_item_waits_as_a_reopened_one_does() {
+    let mut sale = sale([5, 5], None);
+    let mut rules = sale.rules.clone();
+    rules.stock.insert("new".into(), 1);
+    sale.set_rules(rules, Time(0));
+    assert!(matches!(buy(&mut sale, &[], &purchase(1, "new", 1, 1), 0), Verdict::Wait(wait) if wait >= LEASE));
+    assert_eq!(name(&buy(&mut sale, &[], &purchase(1, "new", 1, 1), 305)), "created");
+}
+
+#[test]
 fn a_lapsed_ticket_buys_nothing() {
     let mut purchase = purchase(1, "a", 1, 1);
     purchase.ticket = Some(Ticket::new(1, &purchase, Time(10)));
