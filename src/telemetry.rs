@@ -79,7 +79,6 @@ pub fn recorder() -> &'static PrometheusHandle {
 }
 
 /// Lets a log line through once in a while, where a fault could otherwise flood the log.
-#[derive(Default)]
 pub struct Sparse(Mutex<Option<Instant>>);
 
 impl Sparse {

@@ -98,6 +98,7 @@ fn configure(options: &Options, folder: &Path) -> Result<(Config, Vec<Skipped>)>
             let needs = if options.database_url.is_some() { "--redis-url" } else { "--redis-url and --database-url" };
             skipped.push(Skipped { strategy: strategy_name, needs });
         } else {
+            let strategy = Strategy { queue_depth: options.connections, ..strategy };
             let name = format!("bench-{run}-{strategy_name}").into();
             config.sales.insert(name, Plan { strategy_name, strategy, ..model.clone() });
         }

@@ -117,7 +117,8 @@ impl Default for Strategy {
         Self {
             chain: vec![],
             batch_size: count(1000),
-            queue_depth: count(20_000),
+            // Below `max_connections`, so that a jammed sale leaves connections for the others.
+            queue_depth: count(10_000),
             throttle: Rate { tries: 1, period: Duration::from_secs(1) },
             ticket_ttl: millis(30_000),
             takeover_after: millis(3000),

@@ -25,7 +25,8 @@ use super::{
     reply::{Reply, later},
 };
 
-const MAX_HEAD_BYTES: usize = 32 * 1024;
+/// As much as HAProxy lets through. Every connection may hold this much at once.
+const MAX_HEAD_BYTES: usize = 16 * 1024;
 /// While stopping, time enough for a request on its way to arrive, or a reply to leave.
 const LAST_CALL: Duration = Duration::from_millis(250);
 

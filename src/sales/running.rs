@@ -24,7 +24,7 @@ use crate::{
     ledger::Book,
 };
 
-const SIDE_LANE: Limits = Limits { batch_size: 1000, depth: 20_000, batches_at_once: 1 };
+const SIDE_LANE: Limits = Limits { batch_size: 1000, depth: 10_000, batches_at_once: 1 };
 
 /// One request to buy.
 pub struct Attempt {

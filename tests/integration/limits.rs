@@ -36,7 +36,7 @@ async fn slow_and_oversized_requests_are_cut_off() {
         (format!("{head}Content-Length: 9\r\n\r\n{{"), "did not arrive in time"),
         (format!("{head}Content-Length: 999999999\r\n\r\n"), "too_large"),
         (format!("{head}Transfer-Encoding: chunked\r\n\r\n2000\r\n{}\r\n", " ".repeat(0x2000)), "too_large"),
-        (format!("{head}Cookie: {}", "x".repeat(33_000)), "431"),
+        (format!("{head}Cookie: {}", "x".repeat(17_000)), "431"),
     ];
     let each =
         cases.iter().map(async |(sent, said)| assert_contains(&last_words(open(replica.port, sent).await).await, said));
