@@ -44,7 +44,7 @@ async fn every_toml_example_passes_check() {
 
 #[test]
 fn every_link_leads_somewhere() {
-    let anchor = |heading: &str| heading.to_lowercase().replace(' ', "-").replace([',', '`', '\'', ':'], "");
+    let anchor = |heading: &str| heading.to_lowercase().replace(' ', "-").replace([',', '`', '\'', ':', '.'], "");
     for (path, page) in pages() {
         for link in page.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
