@@ -79,8 +79,10 @@ impl Workload {
         pause(RETURN_MS as u64).await;
         let sales = sales();
         let items = sales.iter().flat_map(|sale| ITEMS.map(|(item, stock)| self.shared.sell_out(sale, item, stock)));
-        tokio::time::timeout(Duration::from_secs(60), join_all(items)).await.expect("some units are stranded");
+        let sold_out = tokio::time::timeout(Duration::from_secs(60), join_all(items)).await;
+        // The checker comes first, as it can name the cause.
         shop.verify().await;
+        sold_out.expect("some units are stranded");
         let orders = shop.orders().await;
         for sale in &sales {
             let confirmed = orders.iter().filter(|order| order.sale == *sale && order.status == "confirmed");
