@@ -46,14 +46,18 @@ pub struct Serving {
 
 /// The checks that loading the file leaves to the parts that use it. They touch no store.
 pub fn validate(config: &Config) -> Result<()> {
+    validate_stores(config)?;
+    Policy::new(config).map(drop)
+}
+
+pub fn validate_stores(config: &Config) -> Result<()> {
     ensure!(
         config.database.url.is_some() || std::env::var_os(IN_CONTAINER).is_none(),
         "database.url: a container cannot use the embedded ledger, as each replica would sell its own copy of \
          the stock; set FLASHGATE_DATABASE__URL to mysql://user:password@host/database"
     );
     Ledger::new(&config.database)?;
-    Gate::new(&config.redis)?;
-    Policy::new(config).map(drop)
+    Gate::new(&config.redis).map(drop)
 }
 
 impl App {

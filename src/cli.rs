@@ -118,7 +118,10 @@ async fn run(command: Command, path: PathBuf) -> Result<()> {
         let config = Config::load(&path)?;
         app::validate(&config).map(|()| config)
     };
-    let stores = || Config::load_without_sales(&path);
+    let stores = || {
+        let config = Config::load_without_sales(&path)?;
+        app::validate_stores(&config).map(|()| config)
+    };
     match command {
         Command::Serve => serve::run(config).await,
         Command::Check => config().map(|config| check::run(&config)),
@@ -127,9 +130,9 @@ async fn run(command: Command, path: PathBuf) -> Result<()> {
         Command::Pause { sale } => control::set_paused(&stores()?, &sale, true).await,
         Command::Resume { sale } => control::set_paused(&stores()?, &sale, false).await,
         Command::Apply => control::apply(&config()?).await,
-        Command::Purge { sale, yes } => control::purge(&config()?, &sale, yes).await,
+        Command::Purge { sale, yes } => control::purge(&stores()?, &sale, yes).await,
         Command::Init => init::run(&path),
-        Command::Migrate => control::migrate(&config()?).await,
+        Command::Migrate => control::migrate(&stores()?).await,
         Command::Token(options) => token::run(&config()?, &options),
         Command::Health { live } => health::run(Config::admin_address(&path), live).await,
         Command::Schema => {

@@ -197,7 +197,10 @@ async fn a_newer_schema_is_refused(stores: Stores) {
 async fn an_account_with_no_ddl_rights_serves_once_another_has_migrated() {
     let shop = Shop::open(Stores::Database, "database.migrate = false\n[sales.a]\nstock = 1").await;
     assert_contains(&shop.run(&["serve"]).await.failure(), "run `flashgate migrate`");
-    shop.run(&["migrate"]).await.success();
+    // As in the image, where serving would need credentials.
+    let mut migrate = shop.command(&["migrate"]);
+    migrate.env("FLASHGATE_SERVER__LISTEN", "0.0.0.0:0");
+    Output::of(migrate).await.success();
     shop.query("REVOKE ALL ON shop.* FROM shop; GRANT SELECT, INSERT, UPDATE, DELETE ON shop.* TO shop").await;
     shop.replica().await.buy(Buy::new("a", "ann")).await.created();
     shop.verify().await;
