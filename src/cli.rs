@@ -149,7 +149,12 @@ async fn existing_ledger(Config { database, .. }: &Config) -> Result<Arc<Ledger>
         "there is no ledger at {}; `flashgate serve` makes it, or set database.url",
         database.path.display()
     );
-    Ledger::open(&Database { migrate: false, ..database.clone() }).await
+    named_ledger(&Database { migrate: false, ..database.clone() }).await
+}
+
+/// Says which ledger it opens: a shell that lacks the replicas' variables may reach another.
+async fn named_ledger(database: &Database) -> Result<Arc<Ledger>> {
+    Ledger::open(database).await.inspect(|ledger| eprintln!("Using {}.", ledger.describe()))
 }
 
 fn not_in_ledger(sale: &str) -> anyhow::Error {

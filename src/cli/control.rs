@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{existing_ledger, not_in_ledger};
+use super::{existing_ledger, named_ledger, not_in_ledger};
 use crate::{
     config::{Config, Database},
     domain::{Phase, RulesChange, SaleName},
@@ -19,7 +19,7 @@ pub async fn migrate(config: &Config) -> Result<()> {
 }
 
 pub async fn apply(config: &Config) -> Result<()> {
-    let ledger = Ledger::open(&config.database).await?;
+    let ledger = named_ledger(&config.database).await?;
     for (name, plan) in &config.sales {
         let book = ledger.book_or_start(name, &plan.rules).await?;
         let difference = plan.rules.difference(&book.latest().rules);

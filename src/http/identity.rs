@@ -85,7 +85,7 @@ fn bearer(headers: &HeaderMap) -> Result<&[u8], Problem> {
     let value = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked("Bearer ".len()));
     let token =
         value.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer ")).map(|(_, token)| token.trim_ascii());
-    token.ok_or_else(|| Problem::unauthenticated("send Authorization: Bearer <token>"))
+    token.ok_or_else(|| Problem::unauthenticated("send Authorization: Bearer <your secret or token>"))
 }
 
 /// In constant time for secrets of a given length.

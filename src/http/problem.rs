@@ -58,7 +58,7 @@ impl Problem {
 
     pub fn wrong_status(sale: &str, order: &Order) -> Self {
         let extras = Extras { order: Some(bodies::Order::new(sale, order)), ..Extras::default() };
-        Self::private(Code::WrongStatus, "the order's status does not allow this", extras)
+        Self::private(Code::WrongStatus, &format!("the order is already {:?}", order.status).to_lowercase(), extras)
     }
 
     pub fn refusal(book: &Book, refusal: Refusal) -> Self {

@@ -39,7 +39,7 @@ impl<'a> SalePath<'a> {
         let mut segments = path.strip_prefix("/v1/sales/").ok_or_else(no_route)?.split('/');
         let mut path = Self { sale: segments.next().unwrap_or_default(), rest: [""; 3], length: 0 };
         for segment in segments {
-            *path.rest.get_mut(path.length).ok_or_else(no_route)? = segment;
+            *path.rest.get_mut(path.length).filter(|_| !segment.is_empty()).ok_or_else(no_route)? = segment;
             path.length += 1;
         }
         Ok(path)
@@ -56,7 +56,10 @@ impl<'a> SalePath<'a> {
 }
 
 pub fn no_route() -> Problem {
-    Problem::new(Code::NotFound, "nothing is at this path; /openapi.json lists what is")
+    Problem::new(
+        Code::NotFound,
+        "nothing is at this path; /openapi.json lists what is. Buyers and the shop each have their own port",
+    )
 }
 
 pub fn no_sale() -> Problem {

@@ -21,6 +21,11 @@ impl Ledger {
             version <= known,
             "the ledger's schema is version {version}, newer than the {known} that this flashgate knows; upgrade flashgate"
         );
+        ensure!(
+            version > 0,
+            "{} has no flashgate tables; check database.url, or run `flashgate migrate`",
+            self.describe()
+        );
         ensure!(version == known, "the ledger's schema is version {version}, not {known}; run `flashgate migrate`");
         Ok(())
     }

@@ -128,7 +128,9 @@ async fn a_pause_outlasts_reloads_and_restarts(stores: Stores) {
     let mut replica = shop.replica().await;
     // A mistake in the file does not disable the emergency stop.
     shop.edit("[sales.a]\nstok = 6");
-    assert_contains(&shop.run(&["pause", "a"]).await.success(), "a is paused");
+    let pause = shop.run(&["pause", "a"]).await;
+    assert_contains(&pause.stderr, if stores == Stores::Embedded { "Using SQLite at" } else { "Using MySQL at" });
+    assert_contains(&pause.success(), "a is paused");
     replica.buy(Buy::new("a", "ann")).await.is(409, "paused");
     shop.edit("[sales.a]\nstock = 6");
     replica.shows("a", "stock", 6).await;
