@@ -14,6 +14,7 @@ mod orders;
 mod pool;
 mod purchases;
 mod retry;
+mod rows;
 mod sale_row;
 mod settlements;
 mod shortcut;

@@ -67,6 +67,8 @@ pub fn decide<'a>(
         judge(sale, &histories, purchase, now).unwrap_or_else(|| {
             let history = histories.entry(purchase.buyer.clone()).or_default();
             let order = sell(sale, purchase, history.0.is_empty(), now);
+            // Nearly every buyer has just the one.
+            history.0.reserve_exact(1);
             history.0.push(order.clone());
             Verdict::Created(order)
         })

@@ -38,7 +38,7 @@ impl Ledger {
             let (run, token) = new_run(&mut session, self.dialect().begin, name).await?;
             let sale = Sale { run, token, ..Sale::new(rules.clone()) };
             match session.transact(&sql!(sale_row::insert(name, &sale), self.dialect().commit)).await {
-                // Another replica was first. Dropping the session takes this run back.
+                // Another replica was first.
                 Err(fault) if fault.kind == FaultKind::Conflict => {
                     sale_row::parse_one(name, session.run(&select).await?)
                 }

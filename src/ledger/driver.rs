@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::sql::Row;
+use super::{rows::Rows, sql::Row};
 use crate::domain::Failure;
 
 #[async_trait]
@@ -17,6 +17,11 @@ pub trait Driver: Send + Sync {
 pub trait Connection: Send {
     /// Runs statements in one round trip, up to the first that fails, and returns all their rows.
     async fn run(&mut self, sql: &str) -> Result<Vec<Row>, Fault>;
+
+    /// Inserts rows with no text to parse. Only for a connection that `has_bulk_insert`.
+    async fn bulk_insert(&mut self, rows: Rows) -> Result<(), Fault>;
+
+    fn has_bulk_insert(&self) -> bool;
 }
 
 pub struct Dialect {
@@ -51,7 +56,7 @@ pub struct Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FaultKind {
-    /// A unique key or a NOT NULL column refused a statement. The transaction is still open.
+    /// A unique key or a NOT NULL column refused a statement. The session rolls back.
     Conflict,
     /// The server refused a statement, and ran none after it.
     Refused,

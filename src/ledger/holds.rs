@@ -1,4 +1,4 @@
-//! Expires holds. Any replica may, as it happens under the sale's lock.
+//! Keeps track of holds, and expires them. Any replica may, as it happens under the sale's lock.
 
 use super::{
     Book, Fault, chore_deadline, orders,
@@ -6,10 +6,21 @@ use super::{
     sql::{LIST_LIMIT, Sql, sql},
     transaction::Transaction,
 };
-use crate::domain::{Status, Time, expire};
+use crate::domain::{Order, Sale, Status, Time, expire};
 
 /// About the most orders that one transaction looks at, so that purchases get their turns.
 const ORDERS_AT_A_TIME: i64 = 2000;
+
+/// Notes when to look again at the orders of one decision, if they are holds.
+pub fn record(sale: &Sale, created: &[&Order]) -> Sql {
+    let span =
+        created.first().zip(created.last()).and_then(|(first, last)| Some((first.id, last.id, first.expires_at?)));
+    let mut insert = Sql::default();
+    insert.insert("flashgate_holds (run, seq, last_seq, expires_at)", span, |row, (first, last, deadline)| {
+        sql!(row => sale.run, ",", first.seq, ",", last.seq, ",", deadline);
+    });
+    insert
+}
 
 impl Book {
     /// Does one transaction's worth of what time has made due.

@@ -6,6 +6,7 @@ use mysql_async::{Conn, Error, Opts, OptsBuilder, UrlError, Value, prelude::Quer
 
 use super::{
     driver::{Connection, Dialect, Driver, Fault, FaultKind},
+    rows::Rows,
     sql::{Cell, Row},
 };
 use crate::config::Secret;
@@ -16,6 +17,8 @@ const SESSION: &str = "SET SESSION autocommit = 1, completion_type = 'NO_CHAIN',
     sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', sql_safe_updates = 0, \
     innodb_lock_wait_timeout = 2, lock_wait_timeout = 5, \
     net_read_timeout = 3, net_write_timeout = 3, wait_timeout = 600";
+
+const NOT_FOR_BULK: u16 = 1295;
 
 static DIALECT: Dialect = Dialect {
     clock: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000",
@@ -82,21 +85,51 @@ impl Driver for MySql {
     }
 
     async fn connect(&self) -> Result<Box<dyn Connection>, Fault> {
-        Ok(Box::new(Conn::new(self.0.clone()).await?))
+        let mut conn = Conn::new(self.0.clone()).await?;
+        // Without MariaDB's bulk command, which a proxy may not pass on, `exec_batch` takes a round
+        // trip for each row. The library shows which it is only by how a batch of DOs is refused.
+        let has_bulk_insert = match conn.exec_batch("DO ?", [(0,)]).await {
+            Err(Error::Server(error)) => error.code == NOT_FOR_BULK,
+            result => result.map(|()| false)?,
+        };
+        Ok(Box::new(MySqlConnection { conn, has_bulk_insert }))
     }
 }
 
+struct MySqlConnection {
+    conn: Conn,
+    has_bulk_insert: bool,
+}
+
 #[async_trait]
-impl Connection for Conn {
+impl Connection for MySqlConnection {
     async fn run(&mut self, sql: &str) -> Result<Vec<Row>, Fault> {
         let mut rows = Vec::new();
-        let mut results = self.query_iter(sql).await?;
+        let mut results = self.conn.query_iter(sql).await?;
         while !results.is_empty() {
             results.for_each(|row| rows.push(row.unwrap().into_iter().map(cell).collect())).await?;
         }
         // A later statement's error also counts as empty, and comes out only here.
         results.drop_result().await?;
         Ok(rows)
+    }
+
+    async fn bulk_insert(&mut self, rows: Rows) -> Result<(), Fault> {
+        let statement = rows.statement();
+        let values = rows.values.into_iter().map(|row| Vec::from_iter(row.into_iter().map(value)));
+        Ok(self.conn.exec_batch(&*statement, values).await?)
+    }
+
+    fn has_bulk_insert(&self) -> bool {
+        self.has_bulk_insert
+    }
+}
+
+fn value(cell: Cell) -> Value {
+    match cell {
+        Cell::Null => Value::NULL,
+        Cell::Int(number) => Value::Int(number),
+        Cell::Bytes(bytes) => Value::Bytes(bytes),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads and writes `flashgate_order_rows`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, iter::once};
 
 use tokio::time::Instant;
 
@@ -8,7 +8,8 @@ use super::{
     Book, Fault,
     pool::Session,
     retry::retry,
-    sql::{LIST_LIMIT, Row, Sql, sql, unreadable},
+    rows::Rows,
+    sql::{Cell, LIST_LIMIT, Row, Sql, sql, unreadable},
 };
 use crate::domain::{Buyer, Event, Histories, Key, Order, OrderId, Sale, Status, Time};
 
@@ -54,44 +55,29 @@ pub async fn by_seq(session: &mut Session<'_>, sale: &Sale, seqs: &[i64]) -> Res
     Ok(fetch(session, sale, &query).await?.into_iter().map(|order| (order.id.seq, order)).collect())
 }
 
-/// Writes orders that were all made by one decision. Parsing is a third of the server's work, so
-/// a column is left to its default where no order needs it.
-///
-/// Where `condition` is false, the first row has a NULL, and the statement fails with a conflict.
-pub fn insert(sale: &Sale, orders: &[&Order], condition: Option<Sql>) -> Sql {
-    type Column = (&'static str, fn(&Order) -> bool, fn(&mut Sql, &Order));
-    const OPTIONAL: [Column; 4] = [
-        (", slot", |order| !order.is_first, |row, order| row.push(&if order.is_first { 0 } else { order.key.0 })),
-        (", item", |order| !order.item.is_empty(), |row, order| row.push(&order.item)),
-        (", quantity", |order| order.quantity != 1, |row, order| row.push(&i64::from(order.quantity))),
+/// New orders as rows. Each value costs the server time, so a column is left to its default
+/// where no order needs it.
+pub fn rows(sale: &Sale, orders: &[&Order]) -> Rows {
+    type Column = (&'static str, fn(&Order) -> bool, fn(&Order) -> Cell);
+    const COLUMNS: [Column; 9] = [
+        ("seq", |_| true, |order| Cell::Int(order.id.seq)),
+        ("buyer", |_| true, |order| Cell::Bytes(order.buyer.as_bytes().into())),
+        ("slot", |order| !order.is_first, |order| Cell::Int(if order.is_first { 0 } else { order.key.0 })),
+        ("retry_key", |_| true, |order| Cell::Int(order.key.0)),
+        ("item", |order| !order.item.is_empty(), |order| Cell::Bytes(order.item.as_bytes().into())),
+        ("quantity", |order| order.quantity != 1, |order| Cell::Int(order.quantity.into())),
+        ("status", |order| order.status != Status::Confirmed, |order| Cell::Int(order.status as i64)),
+        ("created_at", |_| true, |order| Cell::Int(order.created_at.0)),
         (
-            ", status, expires_at",
+            "expires_at",
             |order| order.expires_at.is_some(),
-            |row, order| sql!(row => order.status as i64, ",", order.expires_at),
+            |order| order.expires_at.map_or(Cell::Null, |at| Cell::Int(at.0)),
         ),
     ];
-    let needed: Vec<_> = OPTIONAL.iter().filter(|(_, needs, _)| orders.iter().any(|order| needs(order))).collect();
-    let mut into = sql!("flashgate_order_rows (run, seq, buyer, retry_key, created_at");
-    needed.iter().for_each(|(names, ..)| into.push(names));
-    let mut insert = Sql::default();
-    insert.insert(sql!(into, ")"), orders, |row, order| {
-        match condition.as_ref().filter(|_| order.id == orders[0].id) {
-            Some(condition) => sql!(row => "CASE WHEN ", *condition, " THEN ", sale.run, " END"),
-            None => row.push(&sale.run),
-        }
-        sql!(row => ",", order.id.seq, ",", order.buyer, ",", order.key.0, ",", order.created_at);
-        for (.., write) in &needed {
-            row.push(&",");
-            write(row, order);
-        }
-    });
-    if let Some((first, last)) = orders.first().zip(orders.last()).filter(|(first, _)| first.expires_at.is_some()) {
-        sql!(insert =>
-            "INSERT INTO flashgate_holds (run, seq, last_seq, expires_at) VALUES (",
-            sale.run, ",", first.id.seq, ",", last.id.seq, ",", first.expires_at, ");"
-        );
-    }
-    insert
+    let needed: Vec<_> = COLUMNS.iter().filter(|(_, needs, _)| orders.iter().any(|order| needs(order))).collect();
+    let names = once("run").chain(needed.iter().map(|(name, ..)| *name));
+    let row = |order: &&Order| once(Cell::Int(sale.run)).chain(needed.iter().map(|(.., value)| value(order))).collect();
+    Rows { into: sql!("flashgate_order_rows ", Sql::list(names)), values: orders.iter().map(row).collect() }
 }
 
 /// Writes changes of status, and their events.

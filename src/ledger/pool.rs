@@ -10,6 +10,7 @@ use tokio::{
 
 use super::{
     driver::{Connection, Driver, Fault, FaultKind},
+    rows::{LEAST_IN_BULK, Rows},
     sql::Row,
 };
 
@@ -35,6 +36,7 @@ impl Pool {
             _permit: permit,
             connection: None,
             in_transaction: false,
+            rollback: driver.dialect().rollback,
             deadline,
             round_trip_timeout: ROUND_TRIP_TIMEOUT,
         };
@@ -59,6 +61,7 @@ pub struct Session<'a> {
     connection: Option<Box<dyn Connection>>,
     /// While set, dropping the session closes the connection, which rolls back.
     pub in_transaction: bool,
+    rollback: &'static str,
     deadline: Instant,
     round_trip_timeout: Duration,
 }
@@ -71,14 +74,19 @@ impl Session<'_> {
     }
 
     pub async fn run(&mut self, sql: &str) -> Result<Vec<Row>, Fault> {
-        let mut connection = self.connection.take().ok_or_else(|| Fault::other("the connection has failed"))?;
+        let mut connection = self.take_connection()?;
         let result = within(self.next_deadline(), connection.run(sql)).await;
-        match &result {
-            // After a restart or a failover the idle connections are as useless as this one.
-            Err(fault) if fault.kind != FaultKind::Conflict => self.pool.idle.lock().clear(),
-            _ => self.connection = Some(connection),
-        }
-        result
+        self.put_back(connection, result).await
+    }
+
+    pub fn prefers_bulk(&self, rows: usize) -> bool {
+        rows >= LEAST_IN_BULK && self.connection.as_ref().is_some_and(|connection| connection.has_bulk_insert())
+    }
+
+    pub async fn bulk_insert(&mut self, rows: Rows) -> Result<(), Fault> {
+        let mut connection = self.take_connection()?;
+        let result = within(self.next_deadline(), connection.bulk_insert(rows)).await;
+        self.put_back(connection, result).await
     }
 
     /// Runs statements that end a transaction, and may also begin it.
@@ -87,6 +95,25 @@ impl Session<'_> {
         self.run(sql).await?;
         self.in_transaction = false;
         Ok(())
+    }
+
+    fn take_connection(&mut self) -> Result<Box<dyn Connection>, Fault> {
+        self.connection.take().ok_or_else(|| Fault::other("the connection has failed"))
+    }
+
+    /// A conflict is a wrong guess, so it costs the transaction and not the connection.
+    async fn put_back<T>(&mut self, mut connection: Box<dyn Connection>, result: Result<T, Fault>) -> Result<T, Fault> {
+        match result.as_ref().map_err(|fault| fault.kind) {
+            Ok(_) => self.connection = Some(connection),
+            Err(FaultKind::Conflict) => {
+                if within(self.next_deadline(), connection.run(self.rollback)).await.is_ok() {
+                    (self.connection, self.in_transaction) = (Some(connection), false);
+                }
+            }
+            // After a restart or a failover the idle connections are as useless as this one.
+            Err(_) => self.pool.idle.lock().clear(),
+        }
+        result
     }
 
     fn next_deadline(&self) -> Instant {

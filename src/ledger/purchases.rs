@@ -6,8 +6,8 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Book, Fault, driver::FaultKind, orders, retry::retry, tickets, transaction::Transaction};
-use crate::domain::{Buyer, Histories, Order, Purchase, Refusal, Verdict, decide, judge};
+use super::{Book, Fault, driver::FaultKind, retry::retry, sql::Sql, tickets};
+use crate::domain::{Histories, Order, Purchase, Refusal, Verdict, decide, judge};
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -23,11 +23,13 @@ impl Book {
         // transaction's lock, and then finds by their keys whichever orders landed.
         let in_doubt = Mutex::new(Vec::<Order>::new());
         let mut verdicts = retry(deadline, || async {
-            if let Some(verdicts) = self.buy_in_one_trip(requests, deadline, &in_doubt).await? {
-                return Ok(verdicts);
+            if !self.expects_repeats.load(Relaxed) {
+                match self.buy_on_trust(requests, deadline, &in_doubt).await {
+                    Err(fault) if fault.kind == FaultKind::Conflict => {}
+                    result => return result,
+                }
             }
-            let mut transaction = self.lock(deadline).await?;
-            self.decide_and_commit(&mut transaction, requests, &in_doubt).await
+            self.buy_under_lock(requests, |_| true, deadline, &in_doubt).await
         })
         .await?;
         for ours in in_doubt.into_inner() {
@@ -44,27 +46,37 @@ impl Book {
 
     /// Buyers who seem new are taken at their word, which saves reading their orders. That is
     /// safe only for those who get an order, as its row collides with any first order before it.
-    async fn decide_and_commit(
+    async fn buy_on_trust(
         &self,
-        transaction: &mut Transaction<'_>,
         requests: &[Request<'_>],
+        deadline: Instant,
         in_doubt: &Mutex<Vec<Order>>,
     ) -> Result<Vec<Verdict>, Fault> {
+        match self.buy_in_one_trip(requests, deadline, in_doubt).await? {
+            Some(verdicts) => Ok(verdicts),
+            None => self.buy_under_lock(requests, |request| request.seen, deadline, in_doubt).await,
+        }
+    }
+
+    /// Reads the orders of the buyers who `may_have_orders`, and of those who would get none.
+    async fn buy_under_lock(
+        &self,
+        requests: &[Request<'_>],
+        may_have_orders: fn(&Request<'_>) -> bool,
+        deadline: Instant,
+        in_doubt: &Mutex<Vec<Order>>,
+    ) -> Result<Vec<Verdict>, Fault> {
+        let mut transaction = self.lock(deadline).await?;
         transaction.expire_overdue_holds().await?;
-        let refused_before = tickets::recorded(transaction, requests).await?;
-        let undecided =
-            || requests.iter().zip(&refused_before).filter(|(_, refusal)| refusal.is_none()).map(|(r, _)| r.purchase);
-        let undecided: Vec<_> = undecided().collect();
+        let refused_before = tickets::recorded(&mut transaction, requests).await?;
+        let undecided = requests.iter().zip(&refused_before).filter(|(_, refusal)| refusal.is_none());
+        let undecided: Vec<_> = undecided.map(|(request, _)| request.purchase).collect();
         let before = transaction.sale.clone();
-        let buyers = |of: &dyn Fn(&Request<'_>) -> bool| -> HashSet<&Buyer> {
-            requests.iter().filter(|request| of(request)).map(|request| &request.purchase.buyer).collect()
-        };
-        let expects_repeats = self.expects_repeats.load(Relaxed);
-        let mut to_read = buyers(&|request| request.seen || expects_repeats);
+        let suspects = requests.iter().filter(|request| may_have_orders(request));
+        let mut to_read: HashSet<_> = suspects.map(|request| &request.purchase.buyer).collect();
         loop {
             let asked = undecided.iter().filter(|purchase| to_read.contains(&purchase.buyer));
             let asked: Vec<_> = asked.map(|purchase| (&purchase.buyer, purchase.key)).collect();
-            let has_read_all = asked.len() == undecided.len();
             let histories = self.histories(&mut transaction.session, &before, asked).await?;
             self.learn_of_repeats(requests, &histories);
             transaction.sale = before.clone();
@@ -76,19 +88,11 @@ impl Book {
                 continue;
             }
             let created: Vec<_> = verdicts.iter().filter_map(Verdict::created).collect();
-            let mut writes = orders::insert(&before, &created, None);
-            tickets::record(&mut writes, &before, decided());
-            match transaction.commit(writes).await {
-                Ok(()) => {
-                    let mut verdicts = verdicts.into_iter();
-                    let merged = refused_before
-                        .into_iter()
-                        .filter_map(|refusal| refusal.map(Verdict::Refused).or_else(|| verdicts.next()));
-                    return Ok(merged.collect());
-                }
-                Err(fault) if fault.kind == FaultKind::Conflict && !has_read_all => to_read = buyers(&|_| true),
-                Err(fault) => return Err(fault.doubting(&created, in_doubt)),
-            }
+            let refusals = tickets::record(&before, decided());
+            transaction.commit_orders(&created, refusals).await.map_err(|fault| fault.doubting(&created, in_doubt))?;
+            let mut verdicts = verdicts.into_iter();
+            let merge = |refusal: Option<Refusal>| refusal.map(Verdict::Refused).or_else(|| verdicts.next());
+            return Ok(refused_before.into_iter().filter_map(merge).collect());
         }
     }
 
@@ -125,7 +129,7 @@ impl Book {
         }
         let mut transaction = self.lock(deadline).await?;
         let order = transaction.sale.sell_unchecked(purchase, transaction.now);
-        transaction.commit(orders::insert(&sale, &[&order], None)).await?;
+        transaction.commit_orders(&[&order], Sql::default()).await?;
         Ok(Verdict::Created(order))
     }
 }

@@ -1,14 +1,14 @@
 //! Sells to a batch of strangers in one round trip, where this replica already knows the sale's row.
 //!
 //! The batch is decided first. The transaction then locks the row, and goes on only if the row and
-//! the clock are what the decision took them to be. Otherwise it fails, having changed nothing.
+//! the clock are what the decision took them to be. Otherwise it ends in a conflict.
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Book, Fault, Request, driver::FaultKind, orders, sale_row, sql::sql};
+use super::{Book, Fault, Request, holds, orders, sale_row, sql::sql};
 use crate::domain::{Histories, Order, Sale, Verdict, decide};
 
 /// How much later than the decision's time the lock may be won.
@@ -23,10 +23,13 @@ impl Book {
         in_doubt: &Mutex<Vec<Order>>,
     ) -> Result<Option<Vec<Verdict>>, Fault> {
         let needs_reading = |request: &Request<'_>| request.seen || request.purchase.ticket.is_some();
-        if !self.knew_row.load(Relaxed) || self.expects_repeats.load(Relaxed) || requests.iter().any(needs_reading) {
+        if !self.knew_row.load(Relaxed) || requests.iter().any(needs_reading) {
             return Ok(None);
         }
         let (_turn, mut session) = self.take_turn(deadline).await?;
+        if session.prefers_bulk(requests.len()) {
+            return Ok(None);
+        }
         let (known, now) = (self.latest(), self.now());
         let mut sale = Sale { version: known.version + 1, ..Sale::clone(&known) };
         let verdicts = decide(&mut sale, Histories::default(), requests.iter().map(|request| request.purchase), now);
@@ -40,18 +43,14 @@ impl Book {
         let transaction = sql!(
             dialect.begin,
             sale_row::update_if_unchanged(&self.name, &known, &sale),
-            orders::insert(&known, &created, Some(sql!(dialect.changed_rows, " = 1 AND ", is_in_time))),
+            orders::rows(&known, &created).to_sql(Some(sql!(dialect.changed_rows, " = 1 AND ", is_in_time))),
+            holds::record(&known, &created),
             dialect.commit
         );
         self.knew_row.store(false, Relaxed);
-        match session.transact(&transaction).await {
-            Ok(()) => {
-                self.knew_row.store(true, Relaxed);
-                self.observe(&sale, known.version);
-                Ok(Some(verdicts))
-            }
-            Err(fault) if fault.kind == FaultKind::Conflict => session.transact(dialect.rollback).await.map(|()| None),
-            Err(fault) => Err(fault.of_commit().doubting(&created, in_doubt)),
-        }
+        session.transact(&transaction).await.map_err(|fault| fault.of_commit().doubting(&created, in_doubt))?;
+        self.knew_row.store(true, Relaxed);
+        self.observe(&sale, known.version);
+        Ok(Some(verdicts))
     }
 }

@@ -109,18 +109,19 @@ impl Piece for SmolStr {
     }
 }
 
-impl Piece for &SmolStr {
+impl Piece for Cell {
     fn write(&self, sql: &mut String) {
-        write_hex(self.as_bytes(), sql);
+        match self {
+            Self::Null => sql.push_str("NULL"),
+            Self::Int(number) => number.write(sql),
+            Self::Bytes(bytes) => write_hex(bytes, sql),
+        }
     }
 }
 
-impl<T: Piece> Piece for Option<T> {
+impl<T: Piece> Piece for &T {
     fn write(&self, sql: &mut String) {
-        match self {
-            Some(value) => value.write(sql),
-            None => sql.push_str("NULL"),
-        }
+        T::write(self, sql);
     }
 }
 

@@ -7,11 +7,17 @@ use std::{
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use rusqlite::{Batch, ErrorCode, fallible_iterator::FallibleIterator, ffi, types::ValueRef};
+use rusqlite::{
+    Batch, ErrorCode,
+    fallible_iterator::FallibleIterator,
+    ffi, params_from_iter,
+    types::{Value, ValueRef},
+};
 use tokio::task::spawn_blocking;
 
 use super::{
     driver::{Connection, Dialect, Driver, Fault, FaultKind},
+    rows::Rows,
     sql::{Cell, Row},
 };
 
@@ -80,6 +86,30 @@ impl Connection for Arc<Mutex<rusqlite::Connection>> {
     async fn run(&mut self, sql: &str) -> Result<Vec<Row>, Fault> {
         let (connection, sql) = (self.clone(), sql.to_owned());
         Ok(spawn_blocking(move || run(&connection.lock(), &sql)).await.map_err(Fault::other)??)
+    }
+
+    async fn bulk_insert(&mut self, rows: Rows) -> Result<(), Fault> {
+        let connection = self.clone();
+        Ok(spawn_blocking(move || insert(&connection.lock(), rows)).await.map_err(Fault::other)??)
+    }
+
+    fn has_bulk_insert(&self) -> bool {
+        true
+    }
+}
+
+fn insert(connection: &rusqlite::Connection, rows: Rows) -> rusqlite::Result<()> {
+    let mut statement = connection.prepare(&rows.statement())?;
+    rows.values
+        .into_iter()
+        .try_for_each(|row| statement.execute(params_from_iter(row.into_iter().map(value))).map(drop))
+}
+
+fn value(cell: Cell) -> Value {
+    match cell {
+        Cell::Null => Value::Null,
+        Cell::Int(number) => Value::Integer(number),
+        Cell::Bytes(bytes) => Value::Blob(bytes),
     }
 }
 

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::domain::{Buyer, Purchase, Refusal, Sale, Ticket, Time, Verdict};
 
-pub fn record<'a>(writes: &mut Sql, sale: &Sale, decided: impl Iterator<Item = (&'a Purchase, &'a Verdict)>) {
+pub fn record<'a>(sale: &Sale, decided: impl Iterator<Item = (&'a Purchase, &'a Verdict)>) -> Sql {
     let refused = decided.filter_map(|(purchase, verdict)| match (purchase.ticket, verdict) {
         // A lapsed ticket needs no record: it stays lapsed.
         (Some(ticket), Verdict::Refused(refusal)) if *refusal != Refusal::TicketLapsed => {
@@ -22,9 +22,11 @@ pub fn record<'a>(writes: &mut Sql, sale: &Sale, decided: impl Iterator<Item = (
     });
     // By number, as a batch can hold one ticket twice: Redis Cluster may run a join again.
     let refused = HashMap::from_iter(refused);
-    writes.insert("flashgate_refusals (run, seq, buyer, refusal)", refused, |row, (number, (buyer, refusal))| {
+    let mut insert = Sql::default();
+    insert.insert("flashgate_refusals (run, seq, buyer, refusal)", refused, |row, (number, (buyer, refusal))| {
         sql!(row => sale.run, ",", number, ",", buyer, ",", Json(refusal));
     });
+    insert
 }
 
 /// For each request, the refusal that an earlier delivery of its ticket got.

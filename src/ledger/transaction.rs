@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::{sync::MutexGuard, time::Instant};
 
 use super::{
-    Book, Fault,
+    Book, Fault, holds, orders,
     pool::{Session, within},
     sale_row,
     sql::{Sql, sql},
 };
-use crate::domain::{Sale, Time};
+use crate::domain::{Order, Sale, Time};
 
 pub struct Transaction<'a> {
     book: &'a Book,
@@ -42,8 +42,17 @@ impl Book {
 }
 
 impl Transaction<'_> {
-    /// Runs `writes`, stores the sale and commits, in one round trip. After a duplicate key in
-    /// the first of the writes, nothing has changed and the lock is still held.
+    /// Inserts the new orders, and commits with `writes`.
+    pub async fn commit_orders(&mut self, created: &[&Order], writes: Sql) -> Result<(), Fault> {
+        let (rows, writes) = (orders::rows(&self.sale, created), sql!(holds::record(&self.sale, created), writes));
+        if !self.session.prefers_bulk(created.len()) {
+            return self.commit(sql!(rows.to_sql(None), writes)).await;
+        }
+        self.session.bulk_insert(rows).await?;
+        self.commit(writes).await
+    }
+
+    /// Runs `writes`, stores the sale and commits, in one round trip.
     pub async fn commit(&mut self, mut writes: Sql) -> Result<(), Fault> {
         let book = self.book;
         if self.sale != self.stored {

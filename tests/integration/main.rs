@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod bench;
+mod bulk;
 mod commands;
 mod deployment;
 mod docs;

@@ -70,7 +70,11 @@ impl Proxy {
     /// Arms the trap, and waits until it has sprung.
     pub async fn spring(&self, pattern: &'static str, trap: Trap) {
         self.arm(pattern, trap);
-        eventually(&format!("a request has {pattern:?}"), async || self.shared.trap.lock().is_none()).await;
+        eventually(&format!("a request has {pattern:?}"), async || self.has_sprung()).await;
+    }
+
+    pub fn has_sprung(&self) -> bool {
+        self.shared.trap.lock().is_none()
     }
 }
 

@@ -1,0 +1,123 @@
+//! A large batch goes to the ledger as values, where the ledger takes them so, and not as text.
+
+use std::ops::Range;
+
+use futures_util::future::join_all;
+use mysql_async::prelude::Queryable;
+
+use crate::{
+    on_each_ledger,
+    support::{
+        database::Database,
+        proxy::{Proxy, Trap},
+        replica::buyers,
+        *,
+    },
+};
+
+const FILE: &str = "server.request_timeout = '30s'
+[sales.a]
+stock = { x = 999, \"\u{978b} 'y'\" = 999 }
+strategy = 'group_commit'
+";
+
+on_each_ledger!(every_column_is_stored_as_it_was_told, a_returning_buyer_in_a_crowd_of_strangers_is_found_out);
+
+fn strangers(numbers: Range<usize>) -> impl Iterator<Item = Buy> {
+    buyers("a", numbers).map(|buy| buy.item("x"))
+}
+
+/// Keeps the sale's lock from a purchase of its own, until all of `buys` wait behind it in order.
+async fn in_one_batch(shop: &Shop, replica: &Replica, buys: Vec<Buy>, before_release: impl FnOnce()) -> Vec<Reply> {
+    let rival: Box<dyn Send> = match &shop.database {
+        Some(database) => {
+            let mut rival = database.connect().await;
+            rival.query_drop("BEGIN; SELECT 1 FROM flashgate_sales FOR UPDATE").await.unwrap();
+            Box::new(rival)
+        }
+        None => {
+            let rival = rusqlite::Connection::open(shop.folder().join("flashgate.db")).unwrap();
+            rival.execute_batch("BEGIN IMMEDIATE").unwrap();
+            Box::new(rival)
+        }
+    };
+    let batches = replica.metric("batch_size_count").await;
+    let (last, others) = buys.split_last().unwrap();
+    let depth_becomes = |depth: usize| replica.metric_becomes("queue_depth", depth as f64);
+    // It asks for more than there is, and so writes nothing.
+    let first = replica.buy(Buy::new("a", "first").item("x").quantity(1000));
+    let others = async {
+        replica.metric_becomes("batch_size_count", batches + 1.0).await;
+        join_all(others.iter().map(|buy| replica.buy(buy.clone()))).await
+    };
+    let last = async {
+        depth_becomes(buys.len() - 1).await;
+        replica.buy(last.clone()).await
+    };
+    let release = async {
+        depth_becomes(buys.len()).await;
+        before_release();
+        drop(rival);
+    };
+    let (_, mut replies, last, ()) = tokio::join!(first, others, last, release);
+    assert_eq!(replica.metric("batch_size_count").await, batches + 2.0);
+    replies.push(last);
+    replies
+}
+
+async fn every_column_is_stored_as_it_was_told(stores: Stores) {
+    let shop = Shop::open(stores, &format!("{FILE}limit_per_buyer = 5\nhold_ttl = '5s'")).await;
+    let replica = shop.replica().await;
+    let buyer = |number| format!("\u{e9}'\\\"?{number}").repeat(12);
+    let twice = |number| {
+        [Buy::new("a", buyer(number)).item("x"), Buy::new("a", buyer(number)).item("\u{978b} 'y'").quantity(3)]
+    };
+    let buys: Vec<_> = (0..50).flat_map(twice).enumerate().map(|(key, buy)| buy.key(key)).collect();
+    let replies = in_one_batch(&shop, &replica, buys.clone(), || {}).await;
+    assert!(replies.iter().all(|reply| reply.status == 201), "{}", tally(&replies));
+
+    replica.shows("a", "held", 0).await;
+    for (buy, created) in buys.into_iter().zip(replies) {
+        let mut expected = created.json;
+        expected["status"] = "expired".into();
+        assert_eq!(replica.buy(buy).await.ok().json, expected);
+    }
+    shop.verify().await;
+}
+
+async fn a_returning_buyer_in_a_crowd_of_strangers_is_found_out(stores: Stores) {
+    let shop = Shop::open(stores, FILE).await;
+    let replica = shop.replica().await;
+    let ann = Buy::new("a", "ann").item("x");
+    replica.buy(ann.clone()).await.created();
+    // She comes last, so that the strangers' rows are in by the time that hers collides.
+    let mut replies = in_one_batch(&shop, &replica, strangers(0..99).chain([ann]).collect(), || {}).await;
+    replies.pop().unwrap().is(409, "limit_reached");
+    assert!(replies.iter().all(|reply| reply.status == 201), "{}", tally(&replies));
+    assert_eq!(shop.sold("a").await, 100);
+    shop.verify().await;
+}
+
+#[tokio::test]
+async fn the_rows_take_one_round_trip_and_a_lost_reply_is_made_good() {
+    let shop = Shop::open(Stores::Database, FILE).await;
+    let proxy = Proxy::to(shop.database().process.port).await;
+    let url = Database::url_through(proxy.port);
+    let replica = shop.replica_with(|serve| serve.env("FLASHGATE_DATABASE__URL", url)).await;
+    let inserts = async || shop.query("SHOW GLOBAL STATUS LIKE 'Com_insert'").await[0][1].parse::<u32>().unwrap();
+    let before = inserts().await;
+    in_one_batch(&shop, &replica, strangers(0..100).collect(), || {}).await;
+    assert_eq!(inserts().await, before + 1);
+
+    // MySQL has no bulk command, so there the buyers go as hex in the statement with the commit.
+    let is_mariadb = shop.query("SELECT VERSION()").await[0][0].contains("MariaDB");
+    let rows = if is_mariadb { "buyer-150" } else { "62757965722d" };
+    for (numbers, pattern) in [(100..200, rows), (200..300, "UPDATE flashgate_sales SET")] {
+        let arm = || proxy.arm(pattern, Trap::CutReply);
+        let replies = in_one_batch(&shop, &replica, strangers(numbers).collect(), arm).await;
+        assert!(replies.iter().all(|reply| reply.status == 201), "{}", tally(&replies));
+        assert!(proxy.has_sprung());
+    }
+    assert_eq!(shop.sold("a").await, 300);
+    shop.verify().await;
+}
