@@ -78,34 +78,45 @@ pub struct Lane<W: Worker> {
 }
 
 struct Queue<W: Worker> {
-    waiting: VecDeque<Waiting<W>>,
+    /// All but the last are full.
+    batches: VecDeque<Batch<W>>,
+    depth: usize,
     running: usize,
 }
 
-struct Waiting<W: Worker> {
-    job: W::Job,
-    deadline: Instant,
-    reply: oneshot::Sender<Result<W::Answer, Failure>>,
+/// Filled in place, so that the jobs reach the worker without being copied.
+struct Batch<W: Worker> {
+    jobs: Vec<W::Job>,
+    replies: Replies<W::Answer>,
+    deadlines: Vec<Instant>,
 }
 
 impl<W: Worker> Lane<W> {
     pub(super) fn new(worker: W, limits: Limits, shared: Arc<Shared>) -> Arc<Self> {
-        Arc::new(Self { worker, limits, shared, queue: Mutex::new(Queue { waiting: VecDeque::new(), running: 0 }) })
+        let queue = Mutex::new(Queue { batches: VecDeque::new(), depth: 0, running: 0 });
+        Arc::new(Self { worker, limits, shared, queue })
     }
 
     pub fn depth(&self) -> usize {
-        self.queue.lock().waiting.len()
+        self.queue.lock().depth
     }
 
     /// Queues the job at once, so that the future which waits for the answer is small.
     pub fn submit(self: &Arc<Self>, job: W::Job, deadline: Instant) -> Pending<W::Answer> {
         let (reply, answer) = oneshot::channel();
         let mut queue = self.queue.lock();
-        if queue.waiting.len() >= self.limits.depth {
+        if queue.depth >= self.limits.depth {
             drop(reply.send(Err(Failure::Unavailable)));
             return Pending(answer);
         }
-        queue.waiting.push_back(Waiting { job, deadline, reply });
+        queue.depth += 1;
+        let batch = match queue.batches.back_mut() {
+            Some(last) if last.jobs.len() < self.limits.batch_size => last,
+            _ => queue.batches.push_back_mut(Batch { jobs: vec![], replies: Replies(vec![]), deadlines: vec![] }),
+        };
+        batch.jobs.push(job);
+        batch.replies.0.push(reply);
+        batch.deadlines.push(deadline);
         if queue.running < self.limits.batches_at_once {
             queue.running += 1;
             drop(queue);
@@ -115,33 +126,63 @@ impl<W: Worker> Lane<W> {
     }
 
     async fn run(self: Arc<Self>) {
-        while let Some(batch) = self.next_batch() {
-            let too_late = Instant::now() + LEAST_TIME;
-            let (mut jobs, mut replies) = (Vec::with_capacity(batch.len()), Vec::with_capacity(batch.len()));
-            let mut earliest: Option<Instant> = None;
-            for Waiting { job, deadline, reply } in batch {
-                if deadline < too_late {
-                    drop(reply.send(Err(Failure::Unavailable)));
-                    continue;
-                }
-                earliest = Some(earliest.map_or(deadline, |earliest| earliest.min(deadline)));
-                jobs.push(job);
-                replies.push(reply);
-            }
-            if let Some(deadline) = earliest {
-                self.worker.work(jobs, deadline, Replies(replies)).await;
+        while let Some(mut batch) = self.next_batch() {
+            batch.refuse_due_before(Instant::now() + LEAST_TIME);
+            if let Some(deadline) = batch.deadlines.into_iter().min() {
+                self.worker.work(batch.jobs, deadline, batch.replies).await;
             }
         }
     }
 
-    fn next_batch(&self) -> Option<Vec<Waiting<W>>> {
+    fn next_batch(&self) -> Option<Batch<W>> {
         let mut queue = self.queue.lock();
-        if queue.waiting.is_empty() {
-            queue.running -= 1;
-            queue.waiting = VecDeque::new();
-            return None;
+        let batch = queue.batches.pop_front();
+        match &batch {
+            Some(batch) => queue.depth -= batch.jobs.len(),
+            None => queue.running -= 1,
         }
-        let size = queue.waiting.len().min(self.limits.batch_size);
-        Some(queue.waiting.drain(..size).collect())
+        batch
+    }
+}
+
+impl<W: Worker> Batch<W> {
+    fn refuse_due_before(&mut self, limit: Instant) {
+        let in_time = || self.deadlines.iter().map(|deadline| *deadline >= limit);
+        let (mut of_jobs, mut of_replies) = (in_time(), in_time());
+        self.jobs.retain(|_| of_jobs.next() == Some(true));
+        let late = self.replies.0.extract_if(.., |_| of_replies.next() == Some(false));
+        late.for_each(|reply| drop(reply.send(Err(Failure::Unavailable))));
+        self.deadlines.retain(|deadline| *deadline >= limit);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Echo;
+
+    impl Worker for Echo {
+        type Job = u64;
+        type Answer = u64;
+
+        async fn work(&self, jobs: Vec<u64>, _: Instant, replies: Replies<u64>) {
+            replies.send(jobs.into_iter().map(Ok));
+        }
+    }
+
+    #[tokio::test]
+    async fn late_jobs_are_refused_and_the_rest_keep_their_own_answers() {
+        let (jobs, start) = (vec![1, 9, 2, 8, 7, 3], Instant::now());
+        let after = |seconds| start + Duration::from_secs(seconds);
+        let (senders, receivers): (_, Vec<_>) = jobs.iter().map(|_| oneshot::channel()).unzip();
+        let deadlines = jobs.iter().copied().map(after).collect();
+        let mut batch = Batch::<Echo> { jobs, replies: Replies(senders), deadlines };
+        batch.refuse_due_before(after(5));
+        assert_eq!(batch.deadlines, [9, 8, 7].map(after));
+        Echo.work(batch.jobs, start, batch.replies).await;
+        let late = Err(Failure::Unavailable);
+        let answers = futures_util::future::join_all(receivers.into_iter().map(Pending)).await;
+        assert_eq!(answers, [late, Ok(9), late, Ok(8), Ok(7), late]);
     }
 }

@@ -7,7 +7,6 @@ use std::{
 };
 
 use arc_swap::ArcSwapOption;
-use futures_util::FutureExt;
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -15,7 +14,7 @@ use super::{
     closed::ClosedView,
     lane::{Lane, Limits, Pending},
     outcomes::Outcomes,
-    workers::{Settler, TicketReader},
+    workers::{Pass, Settler, TicketReader},
 };
 use crate::{
     chain::{Entry, GateLevels},
@@ -37,7 +36,7 @@ pub struct Attempt {
 
 /// A purchase that is in its chain's queue.
 pub struct Begun {
-    pending: Pending<Entry>,
+    pending: Pending<Pass>,
     offer: Arc<Offer>,
     deadline: Instant,
 }
@@ -104,20 +103,17 @@ impl RunningSale {
     /// The verdict is never `Wait`.
     pub async fn finish(&self, mut begun: Begun) -> Result<Verdict, Failure> {
         loop {
-            let waiting = {
-                let mut entry = begun.pending.await?;
-                match entry.answer.take().unwrap_or(Err(Failure::OutcomeUnknown))? {
-                    // Boxed, as few purchases wait and all would pay for the room.
-                    Verdict::Wait(time) => Box::pin(sleep(time).map(|()| entry.again())),
-                    verdict => {
-                        if matches!(verdict, Verdict::Created(_)) {
-                            self.closed.add_winner(&entry.purchase.buyer);
-                        }
-                        return Ok(verdict);
+            let (time, entry) = match begun.pending.await? {
+                Pass::Again(time, entry) => (time, entry),
+                Pass::Decided(verdict) => {
+                    if let Some(order) = verdict.created() {
+                        self.closed.add_winner(&order.buyer);
                     }
+                    return Ok(verdict);
                 }
             };
-            begun.pending = begun.offer.lane.submit(waiting.await, begun.deadline);
+            Box::pin(sleep(time)).await;
+            begun.pending = begun.offer.lane.submit(*entry, begun.deadline);
         }
     }
 

@@ -1,23 +1,33 @@
 //! What each of a sale's lanes does with a batch.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
 use super::lane::{Replies, Worker};
 use crate::{
     chain::{Chain, Entry},
-    domain::{Buyer, Settled, Settlement, Ticket, Verdict},
+    domain::{Buyer, Failure, Settled, Settlement, Ticket, Verdict},
     ledger::Book,
 };
 
+/// What one pass down the chain comes to.
+pub enum Pass {
+    Decided(Verdict),
+    /// To be sent round again after this long. Boxed, as few purchases wait and all would pay for the room.
+    Again(Duration, Box<Entry>),
+}
+
 impl Worker for Arc<Chain> {
     type Job = Entry;
-    /// The entry comes back with its answer, and can be sent round again.
-    type Answer = Entry;
+    type Answer = Pass;
 
-    async fn work(&self, entries: Vec<Entry>, deadline: Instant, replies: Replies<Entry>) {
-        self.run(entries, deadline, |entries| replies.send(entries.into_iter().map(Ok))).await;
+    async fn work(&self, entries: Vec<Entry>, deadline: Instant, replies: Replies<Pass>) {
+        let pass = |mut entry: Entry| match entry.answer.take().unwrap_or(Err(Failure::OutcomeUnknown))? {
+            Verdict::Wait(time) => Ok(Pass::Again(time, Box::new(entry.again()))),
+            verdict => Ok(Pass::Decided(verdict)),
+        };
+        self.run(entries, deadline, |entries| replies.send(entries.into_iter().map(pass))).await;
     }
 }
 
