@@ -2,18 +2,10 @@
 
 mod reload;
 
-use std::{
-    net::SocketAddr,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use tokio::{
-    runtime::{self, Runtime},
-    task::JoinHandle,
-    time::timeout,
-};
+use tokio::{task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use self::reload::Reloader;
@@ -77,14 +69,13 @@ impl App {
         }
         sales.start_upkeep().await;
         let api = Api::new(sales.clone(), policy);
-        let _on_request_threads = request_threads().enter();
         let serve = |key: &str, address, audience| {
             let listener = Listener::bind(address, audience, &config.server)
                 .with_context(|| format!("cannot listen on {address}; free it, or change {key}"))?;
             let closing = CancellationToken::new();
             anyhow::Ok(Serving {
                 address: listener.address()?,
-                task: tokio::spawn(listener.serve(api.clone(), closing.clone())),
+                task: listener.spawn(api.clone(), closing.clone()),
                 closing,
             })
         };
@@ -106,19 +97,6 @@ impl App {
             tracing::warn!("stopping with work unfinished; clients that retry with their keys lose nothing");
         }
     }
-}
-
-/// Requests have threads of their own. Where they shared them with the lanes, each reply from a
-/// store queued behind the last batch's replies to buyers, some of the time with the row lock held.
-fn request_threads() -> &'static Runtime {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        runtime::Builder::new_multi_thread()
-            .thread_name("requests")
-            .enable_all()
-            .build()
-            .expect("threads can be started")
-    });
-    &RUNTIME
 }
 
 impl Serving {

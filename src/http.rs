@@ -15,6 +15,7 @@ mod purchase;
 mod reply;
 mod request;
 mod status;
+mod threads;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 

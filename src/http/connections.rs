@@ -3,7 +3,12 @@
 //! They are timed by a sweep from outside, as a timer and a stop signal in each would be polled
 //! on every request.
 
-use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    net::{self, IpAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use foldhash::HashMap;
 use futures_util::FutureExt;
@@ -23,6 +28,7 @@ use tokio::{
 use super::{
     Api, Audience, admin, buyers,
     reply::{Reply, later},
+    threads::{REQUEST_THREADS, Tenant},
 };
 
 /// As much as HAProxy lets through. Every connection may hold this much at once.
@@ -33,33 +39,52 @@ const LAST_CALL: Duration = Duration::from_millis(250);
 /// `None` while a request is being answered, which has a deadline of its own.
 type IdleSince = Mutex<Option<Instant>>;
 
-#[derive(Default)]
 pub struct Connections {
     tasks: JoinSet<()>,
-    idleness: HashMap<Id, (AbortHandle, Arc<IdleSince>)>,
+    open: HashMap<Id, Open>,
+    /// How many each request thread has.
+    loads: Vec<usize>,
+}
+
+struct Open {
+    task: AbortHandle,
+    thread: usize,
+    idle_since: Arc<IdleSince>,
 }
 
 impl Connections {
+    pub fn new() -> Self {
+        Self { tasks: JoinSet::new(), open: HashMap::default(), loads: vec![0; REQUEST_THREADS.len()] }
+    }
+
     pub fn count(&self) -> usize {
         self.tasks.len()
     }
 
     pub fn serve(&mut self, stream: TcpStream, api: Arc<Api>, audience: Audience, peer: IpAddr) {
+        // Its own thread will watch it, in place of the listener's.
+        let Ok(stream) = stream.into_std() else { return };
+        let thread = (0..self.loads.len()).min_by_key(|thread| self.loads[*thread]).expect("there is a thread");
         let idle_since = Arc::new(Mutex::new(Some(Instant::now())));
-        let task = self.tasks.spawn(serve(stream, api, audience, peer, idle_since.clone()));
-        self.idleness.insert(task.id(), (task, idle_since));
+        let serving = serve(stream, thread, api, audience, peer, idle_since.clone());
+        let task = self.tasks.spawn_on(serving, &REQUEST_THREADS[thread]);
+        self.loads[thread] += 1;
+        self.open.insert(task.id(), Open { task, thread, idle_since });
     }
 
-    /// Waits for a connection to end, and forgets it.
-    pub async fn reap_one(&mut self) {
-        let Some(ended) = self.tasks.join_next_with_id().await else { return std::future::pending().await };
-        self.idleness.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+    /// Forgets those that have ended. Waiting for each would cost it a wake-up of this thread.
+    pub fn reap(&mut self) {
+        while let Some(ended) = self.tasks.try_join_next_with_id() {
+            if let Some(closed) = self.open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id)) {
+                self.loads[closed.thread] -= 1;
+            }
+        }
     }
 
     /// This covers clients that are silent, that trickle their headers, and that do not read.
     pub fn close_idle(&self, limit: Duration) {
         let now = Instant::now();
-        for (task, idle_since) in self.idleness.values() {
+        for Open { task, idle_since, .. } in self.open.values() {
             if idle_since.lock().is_some_and(|since| since + limit < now) {
                 task.abort();
             }
@@ -76,7 +101,16 @@ impl Connections {
     }
 }
 
-async fn serve(stream: TcpStream, api: Arc<Api>, audience: Audience, peer: IpAddr, idle_since: Arc<IdleSince>) {
+async fn serve(
+    stream: net::TcpStream,
+    thread: usize,
+    api: Arc<Api>,
+    audience: Audience,
+    peer: IpAddr,
+    idle_since: Arc<IdleSince>,
+) {
+    let _tenant = Tenant::of(thread);
+    let Ok(stream) = TcpStream::from_std(stream) else { return };
     let finish = |mut reply: Reply| {
         if api.is_draining() {
             // Told in a reply, a client cannot send its next request into a closing socket.

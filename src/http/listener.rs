@@ -4,11 +4,12 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use tokio::{
     net::{TcpListener, TcpSocket},
+    task::JoinHandle,
     time::{interval, sleep},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Api, connections::Connections};
+use super::{Api, connections::Connections, threads::LISTENING_THREAD};
 use crate::{config::Server, telemetry};
 
 /// The kernel caps it at `somaxconn`.
@@ -30,6 +31,7 @@ pub struct Listener {
 
 impl Listener {
     pub fn bind(address: SocketAddr, audience: Audience, limits: &Server) -> io::Result<Self> {
+        let _on_its_thread = LISTENING_THREAD.enter();
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         // Accepted sockets inherit it.
@@ -44,29 +46,35 @@ impl Listener {
     }
 
     /// Serves until `closing`, and then until each request that has begun has its reply.
-    pub async fn serve(self, api: Arc<Api>, closing: CancellationToken) {
+    pub fn spawn(self, api: Arc<Api>, closing: CancellationToken) -> JoinHandle<()> {
+        LISTENING_THREAD.spawn(self.serve(api, closing))
+    }
+
+    async fn serve(self, api: Arc<Api>, closing: CancellationToken) {
         static WARNINGS: telemetry::Sparse = telemetry::Sparse::new();
         let Self { socket, audience, max_connections, idle_timeout } = self;
         let label = [("listener", if matches!(audience, Audience::Buyers) { "server" } else { "admin" })];
         let open = metrics::gauge!(telemetry::CONNECTIONS, &label);
         let refused = metrics::counter!(telemetry::CONNECTIONS_REFUSED, &label);
-        let (mut connections, mut sweeps) = (Connections::default(), interval(SWEEP));
+        let (mut connections, mut sweeps) = (Connections::new(), interval(SWEEP));
         loop {
-            tokio::select! {
-                accepted = socket.accept() => match accepted {
-                    Ok(_) if connections.count() >= max_connections => refused.increment(1),
-                    Ok((stream, peer)) => connections.serve(stream, api.clone(), audience, peer.ip().to_canonical()),
-                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                    Err(error) => {
-                        if WARNINGS.is_due() {
-                            tracing::warn!("cannot accept a connection: {error}");
-                        }
-                        sleep(Duration::from_millis(20)).await;
-                    }
-                },
-                () = connections.reap_one() => {}
-                _ = sweeps.tick() => connections.close_idle(idle_timeout),
+            let accepted = tokio::select! {
+                accepted = socket.accept() => Some(accepted),
+                _ = sweeps.tick() => None,
                 () = closing.cancelled() => break,
+            };
+            connections.reap();
+            match accepted {
+                None => connections.close_idle(idle_timeout),
+                Some(Ok(_)) if connections.count() >= max_connections => refused.increment(1),
+                Some(Ok((stream, peer))) => connections.serve(stream, api.clone(), audience, peer.ip().to_canonical()),
+                Some(Err(error)) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Some(Err(error)) => {
+                    if WARNINGS.is_due() {
+                        tracing::warn!("cannot accept a connection: {error}");
+                    }
+                    sleep(Duration::from_millis(20)).await;
+                }
             }
             open.set(connections.count() as f64);
         }
