@@ -9,18 +9,21 @@ mod lock;
 mod queue;
 mod rate;
 mod reserve;
+mod stage;
 mod throttle;
 mod unguarded;
 
 use std::{net::IpAddr, sync::Arc};
 
-use async_trait::async_trait;
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::{join, join_all};
 use metrics::Histogram;
 use tokio::{sync::Notify, time::Instant};
 
-use self::batch::Batch;
 pub use self::{batch::Entry, limiter::Limiter, reserve::GateLevels};
+use self::{
+    batch::{Batch, Finding},
+    stage::{Stage, Timed},
+};
 use crate::{
     config::{Plan, StageName},
     domain::{Purchase, Refusal},
@@ -28,35 +31,6 @@ use crate::{
     ledger::Book,
     telemetry,
 };
-
-/// Notes on the batch what Redis answered.
-type Finding = Box<dyn FnOnce(&mut Batch) + Send>;
-
-/// A stage implements whichever steps it needs. None of them can fail: a stage records the
-/// failure on the purchases, so that the stages after it still run.
-#[async_trait]
-trait Stage: Send + Sync {
-    /// A check of one purchase before it is queued. It must not wait.
-    fn admit(&self, _purchase: &Purchase, _client: IpAddr, _now: Instant) -> Result<(), Refusal> {
-        Ok(())
-    }
-
-    /// A question to Redis that needs nothing from another stage's answer. Those of stages that
-    /// stand side by side share a round trip, and their findings are then noted in order.
-    fn ask<'a>(&'a self, _batch: &'a Batch) -> Option<BoxFuture<'a, Option<Finding>>> {
-        None
-    }
-
-    async fn run(&self, _batch: &mut Batch) {}
-
-    /// Work that the buyers need not wait for, after they have their replies.
-    async fn finish(&self, _batch: &mut Batch) {}
-
-    /// Prepares for a sale that is about to start, or that has changed. False to be called again.
-    async fn prepare(&self) -> bool {
-        true
-    }
-}
 
 /// What stages are made from.
 pub struct Parts {
@@ -70,28 +44,28 @@ pub struct Parts {
 
 pub struct Chain {
     book: Arc<Book>,
-    stages: Vec<(Box<dyn Stage>, Histogram)>,
+    stages: Vec<Timed>,
     /// Where purchases go on from when their turn in the line comes.
     after_queue: usize,
+    /// False where every batch is of one, however many wait.
+    gathers_crowds: bool,
     batch_size: Histogram,
 }
 
 impl Chain {
     pub fn new(plan: &Plan, parts: &Parts) -> Self {
         let names = &plan.strategy.chain;
-        let timed = |name: &StageName| {
-            (stage(*name, plan, parts), metrics::histogram!(telemetry::STAGE_DURATION, "stage" => name.to_string()))
-        };
         Self {
             book: parts.book.clone(),
-            stages: names.iter().map(timed).collect(),
+            stages: names.iter().map(|name| Timed::new(*name, stage(*name, plan, parts))).collect(),
             after_queue: names.iter().position(|name| *name == StageName::Queue).map_or(0, |place| place + 1),
+            gathers_crowds: plan.strategy.batch_size.get() > 1,
             batch_size: metrics::histogram!(telemetry::BATCH_SIZE),
         }
     }
 
     pub fn admit(&self, purchase: &Purchase, client: IpAddr, now: Instant) -> Result<(), Refusal> {
-        self.stages.iter().try_for_each(|(stage, _)| stage.admit(purchase, client, now))
+        self.stages.iter().try_for_each(|Timed { stage, .. }| stage.admit(purchase, client, now))
     }
 
     /// Runs a batch of new purchases. `reply` gets the entries once each has its answer.
@@ -109,25 +83,38 @@ impl Chain {
         let mut batch = Batch::new(&self.book, entries, deadline);
         let mut rest = &self.stages[first..];
         while !rest.is_empty() {
-            let started = Instant::now();
-            let findings = join_all(rest.iter().map_while(|(stage, _)| stage.ask(&batch))).await;
-            let (together, later) = rest.split_at(findings.len().max(1));
-            findings.into_iter().flatten().for_each(|note| note(&mut batch));
-            for (stage, duration) in together {
-                stage.run(&mut batch).await;
-                duration.record(started.elapsed());
-            }
-            rest = later;
+            rest = self.step(rest, &mut batch).await;
         }
         reply(std::mem::take(&mut batch.entries));
-        for (stage, _) in &self.stages[first..] {
+        for Timed { stage, .. } in &self.stages[first..] {
             stage.finish(&mut batch).await;
         }
     }
 
+    /// Asks the leading stages' questions and runs the stage after them. Returns those still to come.
+    async fn step<'a>(&self, stages: &'a [Timed], batch: &mut Batch) -> &'a [Timed] {
+        let questions: Vec<_> = stages.iter().map_while(|stage| stage.ask(batch)).collect();
+        let Some((next, rest)) = stages[questions.len()..].split_first() else { return &[] };
+        let advice = join_all(questions);
+        if self.needs_no_advice(batch) {
+            let (findings, ()) = join(advice, next.run(batch)).await;
+            batch.note(findings);
+        } else {
+            batch.note(advice.await);
+            next.run(batch).await;
+        }
+        rest
+    }
+
+    /// Advice keeps a crowd from the lock. A lone purchase of an open item is part of none.
+    fn needs_no_advice(&self, batch: &Batch) -> bool {
+        let is_open = |entry: &Entry| self.book.latest().closure(&entry.purchase.item, self.book.now()).is_none();
+        self.gathers_crowds && matches!(&batch.entries[..], [only] if is_open(only))
+    }
+
     pub async fn prepare(&self) -> bool {
         let mut is_ready = true;
-        for (stage, _) in &self.stages {
+        for Timed { stage, .. } in &self.stages {
             is_ready &= stage.prepare().await;
         }
         is_ready

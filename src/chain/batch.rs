@@ -35,6 +35,9 @@ impl Entry {
     }
 }
 
+/// Notes on the batch what Redis answered.
+pub type Finding = Box<dyn FnOnce(&mut Batch) + Send>;
+
 pub struct Batch {
     pub entries: Vec<Entry>,
     pub(super) deadline: Instant,
@@ -46,6 +49,10 @@ pub struct Batch {
 impl Batch {
     pub(super) fn new(book: &Book, entries: Vec<Entry>, deadline: Instant) -> Self {
         Self { entries, deadline, keys: Keys(book.latest().token), reservations: BTreeMap::new(), lock: None }
+    }
+
+    pub(super) fn note(&mut self, findings: Vec<Option<Finding>>) {
+        findings.into_iter().flatten().for_each(|finding| finding(self));
     }
 
     /// The units of each item that the gate gave the batch.

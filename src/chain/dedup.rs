@@ -18,14 +18,14 @@ pub struct Dedup {
 }
 
 impl Stage for Dedup {
-    fn ask<'a>(&'a self, batch: &'a Batch) -> Option<BoxFuture<'a, Option<Finding>>> {
-        let buyers: Vec<_> = batch.purchases().map(|purchase| &purchase.buyer).collect();
+    fn ask(&self, batch: &Batch) -> Option<BoxFuture<'_, Option<Finding>>> {
+        let buyers: Vec<_> = batch.purchases().map(|purchase| purchase.buyer.clone()).collect();
         (!buyers.is_empty()).then(|| self.mark(batch.keys, buyers).boxed())
     }
 }
 
 impl Dedup {
-    async fn mark(&self, keys: Keys, buyers: Vec<&Buyer>) -> Option<Finding> {
+    async fn mark(&self, keys: Keys, buyers: Vec<Buyer>) -> Option<Finding> {
         let seen = self.gate.mark_seen(keys, &buyers, self.stock, self.ttl).await.ok()?;
         Some(Box::new(|batch| batch.open().zip(seen).for_each(|(entry, seen)| entry.seen = seen)))
     }

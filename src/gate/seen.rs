@@ -12,7 +12,7 @@ use crate::domain::Buyer;
 
 impl Gate {
     /// Marks the buyers as seen, and tells which of them already were.
-    pub async fn mark_seen(&self, keys: Keys, buyers: &[&Buyer], stock: u64, ttl: Duration) -> Result<Vec<bool>, Down> {
+    pub async fn mark_seen(&self, keys: Keys, buyers: &[Buyer], stock: u64, ttl: Duration) -> Result<Vec<bool>, Down> {
         // From 16 KB to 2 MB of Redis.
         let slots = stock.saturating_mul(8).clamp(1 << 13, 1 << 20).next_power_of_two();
         let key = keys.seen();

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use crate::support::{
     checker,
     process::Output,
+    proxy::{Flow, Proxy},
     redis::Redis,
     replica::{Endpoint, buyers, crowd},
     *,
@@ -145,6 +146,28 @@ async fn a_list_never_holds_more_than_its_preload() {
         assert!(length().await <= 2500);
     }
     eventually("the list is refilled", async || length().await == 2500).await;
+    shop.verify().await;
+}
+
+#[tokio::test]
+async fn a_lone_purchase_commits_while_redis_is_asked() {
+    let file = "server.request_timeout = '30s'\nredis.timeout = '20s'\n[sales.a]\nstock = 9";
+    let shop = Shop::open(Stores::DatabaseAndRedis, file).await;
+    let proxy = Proxy::to(shop.redis().process.port).await;
+    let url = format!("redis://127.0.0.1:{}", proxy.port);
+    let replica = shop.replica_with(|serve| serve.env("FLASHGATE_REDIS__URL", url)).await;
+    replica.metric_becomes("gate_units", 9.0).await;
+    proxy.set(Flow::Stalled);
+    let meanwhile = async {
+        eventually("the order is committed", async || shop.sold("a").await == 1).await;
+        proxy.set(Flow::Open);
+    };
+    tokio::join!(replica.buy(Buy::new("a", "ann")), meanwhile).0.created();
+    assert_eq!(replica.metric("redis_faults_total").await, 0.0);
+    replica.metric_becomes("gate_units", 8.0).await;
+    // The same for a buyer who is back, whose reserved unit then goes back too.
+    replica.buy(Buy::new("a", "ann")).await.is(409, "limit_reached");
+    assert_eq!(replica.metric("compensations_total").await, 1.0);
     shop.verify().await;
 }
 
