@@ -109,7 +109,7 @@ async fn serve(
     peer: IpAddr,
     idle_since: Arc<IdleSince>,
 ) {
-    let _tenant = Tenant::of(thread);
+    let tenant = Tenant::of(thread);
     let Ok(stream) = TcpStream::from_std(stream) else { return };
     let finish = |mut reply: Reply| {
         if api.is_draining() {
@@ -121,6 +121,7 @@ async fn serve(
     };
     let service = service_fn(|request| {
         *idle_since.lock() = None;
+        tenant.note_request();
         let answer = match audience {
             Audience::Buyers => buyers::answer(&api, peer, request),
             Audience::Shop => later(admin::answer(&api, request)),

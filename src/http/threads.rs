@@ -12,7 +12,15 @@ mod placement {
     pub fn roam() {}
 }
 
-use std::{cell::Cell, future::pending, sync::LazyLock, thread};
+use std::{
+    cell::Cell,
+    future::pending,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
+};
 
 use tokio::runtime::{Builder, Handle};
 
@@ -45,25 +53,36 @@ fn start(name: &str) -> Handle {
     handle
 }
 
-/// A connection, counted for as long as it is on its thread.
-pub struct Tenant(());
+/// A connection. It counts towards its thread's crowd from its second request on, as one that
+/// is used only once gains nothing from a cache.
+pub struct Tenant {
+    thread: usize,
+    requests: AtomicU64,
+}
 
 impl Tenant {
-    /// To be called on the thread that has this number.
+    /// To be used only on the thread that has this number.
     pub fn of(thread: usize) -> Self {
-        TENANTS.set(TENANTS.get() + 1);
-        if TENANTS.get() >= CROWDED && !IS_SETTLED.replace(true) {
-            placement::settle(thread, REQUEST_THREADS.len());
+        Self { thread, requests: 0.into() }
+    }
+
+    pub fn note_request(&self) {
+        if self.requests.fetch_add(1, Relaxed) == 1 {
+            TENANTS.set(TENANTS.get() + 1);
+            if TENANTS.get() >= CROWDED && !IS_SETTLED.replace(true) {
+                placement::settle(self.thread, REQUEST_THREADS.len());
+            }
         }
-        Self(())
     }
 }
 
 impl Drop for Tenant {
     fn drop(&mut self) {
-        TENANTS.set(TENANTS.get() - 1);
-        if TENANTS.get() <= QUIET && IS_SETTLED.replace(false) {
-            placement::roam();
+        if *self.requests.get_mut() > 1 {
+            TENANTS.set(TENANTS.get() - 1);
+            if TENANTS.get() <= QUIET && IS_SETTLED.replace(false) {
+                placement::roam();
+            }
         }
     }
 }

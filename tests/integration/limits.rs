@@ -132,7 +132,8 @@ async fn request_threads_keep_to_a_core_each_only_while_they_are_crowded() {
     replica.buy(Buy::new("a", "ann")).await.created();
     let roaming = placements();
     assert_eq!(roaming.len(), 1);
-    let crowd = join_all((0..threads * 70).map(|_| open(replica.port, ""))).await;
+    let two_requests = "GET /v1/sales/a HTTP/1.1\r\n\r\n".repeat(2);
+    let crowd = join_all((0..threads * 70).map(|_| open(replica.port, &two_requests))).await;
     // Under a CPU quota they roam whatever the crowd.
     let cores = rustix::thread::sched_getaffinity(None).unwrap().count() as usize;
     replica.metric_becomes("connections{listener=\"server\"}", crowd.len() as f64).await;
