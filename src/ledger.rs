@@ -8,13 +8,15 @@ mod control;
 mod driver;
 mod feed;
 mod holds;
+mod in_doubt;
+mod insert;
 mod migrate;
 mod mysql;
 mod orders;
 mod pool;
 mod purchases;
 mod retry;
-mod rows;
+mod row;
 mod sale_row;
 mod settlements;
 mod shortcut;
@@ -48,7 +50,7 @@ pub struct Ledger {
     /// for what users look up, and one for the reads that keep leases and readiness alive.
     deciding: Pool,
     lookups: Pool,
-    watching: Pool,
+    polling: Pool,
     /// The last reading of the ledger's clock, and when it was taken.
     clock: Mutex<(Time, Instant)>,
 }
@@ -64,7 +66,7 @@ impl Ledger {
             driver,
             deciding: Pool::new(writers),
             lookups: Pool::new(4),
-            watching: Pool::new(2),
+            polling: Pool::new(2),
             clock: Mutex::new((Time::system(), Instant::now())),
         }))
     }
@@ -107,14 +109,14 @@ impl Ledger {
     /// Every sale's name and version, which is enough to tell which have changed.
     pub async fn versions(&self, deadline: Instant) -> Result<Vec<(SaleName, i64)>, Fault> {
         let query = format!("SELECT name, version FROM flashgate_sales; SELECT {}", self.dialect().clock);
-        let mut rows = self.session(&self.watching, deadline).await?.run(&query).await?;
+        let mut rows = self.session(&self.polling, deadline).await?.run(&query).await?;
         self.read_clock(&mut rows)?;
         rows.into_iter().map(|mut row| Ok((row.text()?, row.int()?))).collect()
     }
 
     /// The named sales, as far as they exist.
     pub async fn sales(&self, names: &[SaleName], deadline: Instant) -> Result<Vec<(SaleName, Sale)>, Fault> {
-        let mut session = self.session(&self.watching, deadline).await?;
+        let mut session = self.session(&self.polling, deadline).await?;
         let mut sales = Vec::new();
         for names in names.chunks(sql::LIST_LIMIT) {
             for row in session.run(&sale_row::select(names)).await? {
@@ -137,7 +139,7 @@ impl Ledger {
     }
 
     /// Takes the clock's reading off the end of `rows`.
-    fn read_clock(&self, rows: &mut Vec<sql::Row>) -> Result<Time, Fault> {
+    fn read_clock(&self, rows: &mut Vec<row::Row>) -> Result<Time, Fault> {
         let now = Time(rows.pop().ok_or_else(|| Fault::other("the clock gave no reading"))?.int()?);
         *self.clock.lock() = (now, Instant::now());
         Ok(now)

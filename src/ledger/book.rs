@@ -73,7 +73,7 @@ impl Book {
 
     /// Reads the sale and the clock with no lock, on a connection that traffic does not use.
     pub async fn watch(&self, deadline: Instant) -> Result<(Sale, Time), Fault> {
-        self.read(&mut self.ledger.session(&self.ledger.watching, deadline).await?).await
+        self.read(&mut self.ledger.session(&self.ledger.polling, deadline).await?).await
     }
 
     pub(super) async fn read(&self, session: &mut Session<'_>) -> Result<(Sale, Time), Fault> {

@@ -9,8 +9,9 @@ use super::{
     driver::FaultKind,
     pool::Session,
     retry::retry,
+    row::unreadable,
     sale_row,
-    sql::{Json, Sql, sql, unreadable},
+    sql::{Json, Sql, sql},
 };
 use crate::domain::{Phase, Rules, RulesChange, Sale, SaleName, Token};
 

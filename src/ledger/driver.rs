@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{rows::Rows, sql::Row};
+use super::{insert::Insert, row::Row};
 use crate::domain::Failure;
 
 #[async_trait]
@@ -19,7 +19,7 @@ pub trait Connection: Send {
     async fn run(&mut self, sql: &str) -> Result<Vec<Row>, Fault>;
 
     /// Inserts rows with no text to parse. Only for a connection that `has_bulk_insert`.
-    async fn bulk_insert(&mut self, rows: Rows) -> Result<(), Fault>;
+    async fn bulk_insert(&mut self, insert: Insert) -> Result<(), Fault>;
 
     fn has_bulk_insert(&self) -> bool;
 }

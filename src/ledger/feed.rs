@@ -61,7 +61,7 @@ impl Book {
             " AND ",
             last
         );
-        let rows = self.ledger.session(&self.ledger.watching, deadline).await?.run(&query).await?;
+        let rows = self.ledger.session(&self.ledger.polling, deadline).await?.run(&query).await?;
         rows.into_iter().map(|mut row| row.text()).collect()
     }
 }

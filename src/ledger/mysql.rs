@@ -6,8 +6,8 @@ use mysql_async::{Conn, Error, Opts, OptsBuilder, UrlError, Value, prelude::Quer
 
 use super::{
     driver::{Connection, Dialect, Driver, Fault, FaultKind},
-    rows::Rows,
-    sql::{Cell, Row},
+    insert::Insert,
+    row::{Cell, Row},
 };
 use crate::config::Secret;
 
@@ -67,6 +67,8 @@ impl MySql {
             .ssl_opts(tls)
             // It would switch to whatever local socket has the path that the server names.
             .prefer_socket(false)
+            // With no cache, as the URL could ask, prepared statements would pile up on the server.
+            .stmt_cache_size(32)
             .tcp_keepalive(Some(Duration::from_secs(30)))
             .setup(vec![SESSION, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"]);
         Ok(Self(builder.into()))
@@ -86,13 +88,21 @@ impl Driver for MySql {
 
     async fn connect(&self) -> Result<Box<dyn Connection>, Fault> {
         let mut conn = Conn::new(self.0.clone()).await?;
-        // Without MariaDB's bulk command, which a proxy may not pass on, `exec_batch` takes a round
-        // trip for each row. The library shows which it is only by how a batch of DOs is refused.
-        let has_bulk_insert = match conn.exec_batch("DO ?", [(0,)]).await {
-            Err(Error::Server(error)) => error.code == NOT_FOR_BULK,
-            result => result.map(|()| false)?,
-        };
+        let has_bulk_insert = has_bulk_command(&mut conn).await?;
         Ok(Box::new(MySqlConnection { conn, has_bulk_insert }))
+    }
+}
+
+/// Without MariaDB's bulk command, which a proxy may not offer, `exec_batch` takes a round trip for
+/// each row. The library shows that it uses the command only by how a batch of DOs is refused.
+async fn has_bulk_command(conn: &mut Conn) -> Result<bool, Error> {
+    let statement = match conn.prep("DO ?").await {
+        Err(Error::Server(_)) => return Ok(false),
+        prepared => prepared?,
+    };
+    match conn.exec_batch(statement, [(0,)]).await {
+        Err(Error::Server(error)) => Ok(error.code == NOT_FOR_BULK),
+        result => result.map(|()| false),
     }
 }
 
@@ -114,9 +124,9 @@ impl Connection for MySqlConnection {
         Ok(rows)
     }
 
-    async fn bulk_insert(&mut self, rows: Rows) -> Result<(), Fault> {
-        let statement = rows.statement();
-        let values = rows.values.into_iter().map(|row| Vec::from_iter(row.into_iter().map(value)));
+    async fn bulk_insert(&mut self, insert: Insert) -> Result<(), Fault> {
+        let statement = insert.statement();
+        let values = insert.rows.into_iter().map(|row| Vec::from_iter(row.into_iter().map(value)));
         Ok(self.conn.exec_batch(&*statement, values).await?)
     }
 

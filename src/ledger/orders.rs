@@ -6,10 +6,11 @@ use tokio::time::Instant;
 
 use super::{
     Book, Fault,
+    insert::Insert,
     pool::Session,
     retry::retry,
-    rows::Rows,
-    sql::{Cell, LIST_LIMIT, Row, Sql, sql, unreadable},
+    row::{Cell, Row, unreadable},
+    sql::{LIST_LIMIT, Sql, sql},
 };
 use crate::domain::{Buyer, Event, Histories, Key, Order, OrderId, Sale, Status, Time};
 
@@ -57,9 +58,9 @@ pub async fn by_seq(session: &mut Session<'_>, sale: &Sale, seqs: &[i64]) -> Res
 
 /// New orders as rows. Each value costs the server time, so a column is left to its default
 /// where no order needs it.
-pub fn rows(sale: &Sale, orders: &[&Order]) -> Rows {
+pub fn insert(sale: &Sale, orders: &[&Order]) -> Insert {
     type Column = (&'static str, fn(&Order) -> bool, fn(&Order) -> Cell);
-    const COLUMNS: [Column; 9] = [
+    const WRITTEN: [Column; 9] = [
         ("seq", |_| true, |order| Cell::Int(order.id.seq)),
         ("buyer", |_| true, |order| Cell::Bytes(order.buyer.as_bytes().into())),
         ("slot", |order| !order.is_first, |order| Cell::Int(if order.is_first { 0 } else { order.key.0 })),
@@ -74,10 +75,10 @@ pub fn rows(sale: &Sale, orders: &[&Order]) -> Rows {
             |order| order.expires_at.map_or(Cell::Null, |at| Cell::Int(at.0)),
         ),
     ];
-    let needed: Vec<_> = COLUMNS.iter().filter(|(_, needs, _)| orders.iter().any(|order| needs(order))).collect();
+    let needed: Vec<_> = WRITTEN.iter().filter(|(_, needs, _)| orders.iter().any(|order| needs(order))).collect();
     let names = once("run").chain(needed.iter().map(|(name, ..)| *name));
     let row = |order: &&Order| once(Cell::Int(sale.run)).chain(needed.iter().map(|(.., value)| value(order))).collect();
-    Rows { into: sql!("flashgate_order_rows ", Sql::list(names)), values: orders.iter().map(row).collect() }
+    Insert { into: sql!("flashgate_order_rows ", Sql::list(names)), rows: orders.iter().map(row).collect() }
 }
 
 /// Writes changes of status, and their events.

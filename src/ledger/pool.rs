@@ -10,8 +10,8 @@ use tokio::{
 
 use super::{
     driver::{Connection, Driver, Fault, FaultKind},
-    rows::{LEAST_IN_BULK, Rows},
-    sql::Row,
+    insert::{Insert, LEAST_IN_BULK},
+    row::Row,
 };
 
 /// Longer than a lock wait, and short enough to leave a request time for a second try.
@@ -76,17 +76,17 @@ impl Session<'_> {
     pub async fn run(&mut self, sql: &str) -> Result<Vec<Row>, Fault> {
         let mut connection = self.take_connection()?;
         let result = within(self.next_deadline(), connection.run(sql)).await;
-        self.put_back(connection, result).await
+        self.recover(connection, result).await
     }
 
     pub fn prefers_bulk(&self, rows: usize) -> bool {
         rows >= LEAST_IN_BULK && self.connection.as_ref().is_some_and(|connection| connection.has_bulk_insert())
     }
 
-    pub async fn bulk_insert(&mut self, rows: Rows) -> Result<(), Fault> {
+    pub async fn bulk_insert(&mut self, insert: Insert) -> Result<(), Fault> {
         let mut connection = self.take_connection()?;
-        let result = within(self.next_deadline(), connection.bulk_insert(rows)).await;
-        self.put_back(connection, result).await
+        let result = within(self.next_deadline(), connection.bulk_insert(insert)).await;
+        self.recover(connection, result).await
     }
 
     /// Runs statements that end a transaction, and may also begin it.
@@ -102,7 +102,7 @@ impl Session<'_> {
     }
 
     /// A conflict is a wrong guess, so it costs the transaction and not the connection.
-    async fn put_back<T>(&mut self, mut connection: Box<dyn Connection>, result: Result<T, Fault>) -> Result<T, Fault> {
+    async fn recover<T>(&mut self, mut connection: Box<dyn Connection>, result: Result<T, Fault>) -> Result<T, Fault> {
         match result.as_ref().map_err(|fault| fault.kind) {
             Ok(_) => self.connection = Some(connection),
             Err(FaultKind::Conflict) => {

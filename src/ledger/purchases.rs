@@ -3,11 +3,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashSet;
-use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Book, Fault, driver::FaultKind, retry::retry, sql::Sql, tickets};
-use crate::domain::{Histories, Order, Purchase, Refusal, Verdict, decide, judge};
+use super::{
+    Book, Fault, driver::FaultKind, in_doubt::InDoubt, retry::retry, sql::Sql, tickets, transaction::Transaction,
+};
+use crate::domain::{Histories, Purchase, Refusal, Verdict, decide, judge};
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -19,9 +20,7 @@ pub struct Request<'a> {
 impl Book {
     /// Decides the purchases under the sale's lock, and commits them in one transaction.
     pub async fn buy(&self, requests: &[Request<'_>], deadline: Instant) -> Result<Vec<Verdict>, Fault> {
-        // Running the batch again settles a commit that got no reply: it waits for that
-        // transaction's lock, and then finds by their keys whichever orders landed.
-        let in_doubt = Mutex::new(Vec::<Order>::new());
+        let in_doubt = InDoubt::default();
         let mut verdicts = retry(deadline, || async {
             if !self.expects_repeats.load(Relaxed) {
                 match self.buy_on_trust(requests, deadline, &in_doubt).await {
@@ -29,18 +28,10 @@ impl Book {
                     result => return result,
                 }
             }
-            self.buy_under_lock(requests, |_| true, deadline, &in_doubt).await
+            self.buy_under_lock(self.lock(deadline).await?, requests, |_| true, &in_doubt).await
         })
         .await?;
-        for ours in in_doubt.into_inner() {
-            let is_ours =
-                |order: &Order| order.id == ours.id && order.key == ours.key && order.created_at == ours.created_at;
-            if let Some(verdict) = verdicts.iter_mut().find(|v| matches!(v, Verdict::Replayed(order) if is_ours(order)))
-                && let Verdict::Replayed(order) = verdict
-            {
-                *verdict = Verdict::Created(order.clone());
-            }
-        }
+        in_doubt.settle(&mut verdicts);
         Ok(verdicts)
     }
 
@@ -50,23 +41,23 @@ impl Book {
         &self,
         requests: &[Request<'_>],
         deadline: Instant,
-        in_doubt: &Mutex<Vec<Order>>,
+        in_doubt: &InDoubt,
     ) -> Result<Vec<Verdict>, Fault> {
-        match self.buy_in_one_trip(requests, deadline, in_doubt).await? {
-            Some(verdicts) => Ok(verdicts),
-            None => self.buy_under_lock(requests, |request| request.seen, deadline, in_doubt).await,
+        let (turn, mut session) = self.take_turn(deadline).await?;
+        if let Some(verdicts) = self.buy_in_one_trip(&mut session, requests, in_doubt).await? {
+            return Ok(verdicts);
         }
+        self.buy_under_lock(self.lock_in(turn, session).await?, requests, |request| request.seen, in_doubt).await
     }
 
     /// Reads the orders of the buyers who `may_have_orders`, and of those who would get none.
     async fn buy_under_lock(
         &self,
+        mut transaction: Transaction<'_>,
         requests: &[Request<'_>],
         may_have_orders: fn(&Request<'_>) -> bool,
-        deadline: Instant,
-        in_doubt: &Mutex<Vec<Order>>,
+        in_doubt: &InDoubt,
     ) -> Result<Vec<Verdict>, Fault> {
-        let mut transaction = self.lock(deadline).await?;
         transaction.expire_overdue_holds().await?;
         let refused_before = tickets::recorded(&mut transaction, requests).await?;
         let undecided = requests.iter().zip(&refused_before).filter(|(_, refusal)| refusal.is_none());
@@ -89,7 +80,7 @@ impl Book {
             }
             let created: Vec<_> = verdicts.iter().filter_map(Verdict::created).collect();
             let refusals = tickets::record(&before, decided());
-            transaction.commit_orders(&created, refusals).await.map_err(|fault| fault.doubting(&created, in_doubt))?;
+            transaction.commit_orders(&created, refusals).await.map_err(|fault| in_doubt.note(fault, &created))?;
             let mut verdicts = verdicts.into_iter();
             let merge = |refusal: Option<Refusal>| refusal.map(Verdict::Refused).or_else(|| verdicts.next());
             return Ok(refused_before.into_iter().filter_map(merge).collect());
@@ -131,15 +122,5 @@ impl Book {
         let order = transaction.sale.sell_unchecked(purchase, transaction.now);
         transaction.commit_orders(&[&order], Sql::default()).await?;
         Ok(Verdict::Created(order))
-    }
-}
-
-impl Fault {
-    /// Notes the orders that may have landed despite this fault.
-    pub(super) fn doubting(self, created: &[&Order], in_doubt: &Mutex<Vec<Order>>) -> Self {
-        if self.kind == FaultKind::InDoubt {
-            in_doubt.lock().extend(created.iter().copied().cloned());
-        }
-        self
     }
 }

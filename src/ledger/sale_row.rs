@@ -2,7 +2,8 @@
 
 use super::{
     Fault,
-    sql::{Json, Row, Sql, sql},
+    row::Row,
+    sql::{Json, Sql, sql},
 };
 use crate::domain::{Sale, SaleName, Token};
 

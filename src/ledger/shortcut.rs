@@ -5,29 +5,22 @@
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
-use parking_lot::Mutex;
-use tokio::time::Instant;
-
-use super::{Book, Fault, Request, holds, orders, sale_row, sql::sql};
-use crate::domain::{Histories, Order, Sale, Verdict, decide};
+use super::{Book, Fault, Request, holds, in_doubt::InDoubt, orders, pool::Session, sale_row, sql::sql};
+use crate::domain::{Histories, Sale, Verdict, decide};
 
 /// How much later than the decision's time the lock may be won.
 const SLACK: Duration = Duration::from_millis(100);
 
 impl Book {
-    /// `None` if the batch must take the long way.
+    /// To be called in this replica's turn. `None` if the batch must take the long way.
     pub(super) async fn buy_in_one_trip(
         &self,
+        session: &mut Session<'_>,
         requests: &[Request<'_>],
-        deadline: Instant,
-        in_doubt: &Mutex<Vec<Order>>,
+        in_doubt: &InDoubt,
     ) -> Result<Option<Vec<Verdict>>, Fault> {
         let needs_reading = |request: &Request<'_>| request.seen || request.purchase.ticket.is_some();
-        if !self.knew_row.load(Relaxed) || requests.iter().any(needs_reading) {
-            return Ok(None);
-        }
-        let (_turn, mut session) = self.take_turn(deadline).await?;
-        if session.prefers_bulk(requests.len()) {
+        if !self.knew_row.load(Relaxed) || session.prefers_bulk(requests.len()) || requests.iter().any(needs_reading) {
             return Ok(None);
         }
         let (known, now) = (self.latest(), self.now());
@@ -43,12 +36,12 @@ impl Book {
         let transaction = sql!(
             dialect.begin,
             sale_row::update_if_unchanged(&self.name, &known, &sale),
-            orders::rows(&known, &created).to_sql(Some(sql!(dialect.changed_rows, " = 1 AND ", is_in_time))),
+            orders::insert(&known, &created).to_sql(Some(sql!(dialect.changed_rows, " = 1 AND ", is_in_time))),
             holds::record(&known, &created),
             dialect.commit
         );
         self.knew_row.store(false, Relaxed);
-        session.transact(&transaction).await.map_err(|fault| fault.of_commit().doubting(&created, in_doubt))?;
+        session.transact(&transaction).await.map_err(|fault| in_doubt.note(fault.of_commit(), &created))?;
         self.knew_row.store(true, Relaxed);
         self.observe(&sale, known.version);
         Ok(Some(verdicts))

@@ -17,8 +17,8 @@ use tokio::task::spawn_blocking;
 
 use super::{
     driver::{Connection, Dialect, Driver, Fault, FaultKind},
-    rows::Rows,
-    sql::{Cell, Row},
+    insert::Insert,
+    row::{Cell, Row},
 };
 
 /// `fullfsync` is what makes macOS flush to the disk itself.
@@ -88,9 +88,9 @@ impl Connection for Arc<Mutex<rusqlite::Connection>> {
         Ok(spawn_blocking(move || run(&connection.lock(), &sql)).await.map_err(Fault::other)??)
     }
 
-    async fn bulk_insert(&mut self, rows: Rows) -> Result<(), Fault> {
+    async fn bulk_insert(&mut self, insert: Insert) -> Result<(), Fault> {
         let connection = self.clone();
-        Ok(spawn_blocking(move || insert(&connection.lock(), rows)).await.map_err(Fault::other)??)
+        Ok(spawn_blocking(move || run_insert(&connection.lock(), insert)).await.map_err(Fault::other)??)
     }
 
     fn has_bulk_insert(&self) -> bool {
@@ -98,9 +98,10 @@ impl Connection for Arc<Mutex<rusqlite::Connection>> {
     }
 }
 
-fn insert(connection: &rusqlite::Connection, rows: Rows) -> rusqlite::Result<()> {
-    let mut statement = connection.prepare(&rows.statement())?;
-    rows.values
+fn run_insert(connection: &rusqlite::Connection, insert: Insert) -> rusqlite::Result<()> {
+    let mut statement = connection.prepare(&insert.statement())?;
+    insert
+        .rows
         .into_iter()
         .try_for_each(|row| statement.execute(params_from_iter(row.into_iter().map(value))).map(drop))
 }

@@ -30,7 +30,15 @@ impl Book {
     }
 
     pub(super) async fn lock(&self, deadline: Instant) -> Result<Transaction<'_>, Fault> {
-        let (turn, mut session) = self.take_turn(deadline).await?;
+        let (turn, session) = self.take_turn(deadline).await?;
+        self.lock_in(turn, session).await
+    }
+
+    pub(super) async fn lock_in<'a>(
+        &'a self,
+        turn: MutexGuard<'a, ()>,
+        mut session: Session<'a>,
+    ) -> Result<Transaction<'a>, Fault> {
         session.in_transaction = true;
         let (dialect, known) = (self.ledger.dialect(), self.latest().version);
         let (stored, now) = self.read_between(dialect.begin, dialect.for_update, &mut session).await?;
@@ -44,11 +52,11 @@ impl Book {
 impl Transaction<'_> {
     /// Inserts the new orders, and commits with `writes`.
     pub async fn commit_orders(&mut self, created: &[&Order], writes: Sql) -> Result<(), Fault> {
-        let (rows, writes) = (orders::rows(&self.sale, created), sql!(holds::record(&self.sale, created), writes));
+        let (insert, writes) = (orders::insert(&self.sale, created), sql!(holds::record(&self.sale, created), writes));
         if !self.session.prefers_bulk(created.len()) {
-            return self.commit(sql!(rows.to_sql(None), writes)).await;
+            return self.commit(sql!(insert.to_sql(None), writes)).await;
         }
-        self.session.bulk_insert(rows).await?;
+        self.session.bulk_insert(insert).await?;
         self.commit(writes).await
     }
 

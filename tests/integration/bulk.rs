@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use futures_util::future::join_all;
+use futures_util::future::try_join_all;
 use mysql_async::prelude::Queryable;
 
 use crate::{
@@ -27,7 +27,7 @@ fn strangers(numbers: Range<usize>) -> impl Iterator<Item = Buy> {
     buyers("a", numbers).map(|buy| buy.item("x"))
 }
 
-/// Keeps the sale's lock from a purchase of its own, until all of `buys` wait behind it in order.
+/// Keeps the sale's lock from a purchase of its own, until all 100 `buys` wait behind it.
 async fn in_one_batch(shop: &Shop, replica: &Replica, buys: Vec<Buy>, before_release: impl FnOnce()) -> Vec<Reply> {
     let rival: Box<dyn Send> = match &shop.database {
         Some(database) => {
@@ -42,26 +42,26 @@ async fn in_one_batch(shop: &Shop, replica: &Replica, buys: Vec<Buy>, before_rel
         }
     };
     let batches = replica.metric("batch_size_count").await;
-    let (last, others) = buys.split_last().unwrap();
-    let depth_becomes = |depth: usize| replica.metric_becomes("queue_depth", depth as f64);
+    assert_eq!(buys.len(), 100);
     // It asks for more than there is, and so writes nothing.
     let first = replica.buy(Buy::new("a", "first").item("x").quantity(1000));
-    let others = async {
+    let rest = async {
         replica.metric_becomes("batch_size_count", batches + 1.0).await;
-        join_all(others.iter().map(|buy| replica.buy(buy.clone()))).await
-    };
-    let last = async {
-        depth_becomes(buys.len() - 1).await;
-        replica.buy(last.clone()).await
-    };
-    let release = async {
-        depth_becomes(buys.len()).await;
+        let mut replies = vec![];
+        for (depth, buy) in (1..).zip(buys) {
+            let endpoint = replica.endpoint.clone();
+            replies.push(tokio::spawn(async move { endpoint.buy(buy).await }));
+            // Often enough to put the first, the middle and the last where they stand.
+            if depth % 50 <= 1 || depth == 99 {
+                replica.metric_becomes("queue_depth", depth.into()).await;
+            }
+        }
         before_release();
         drop(rival);
+        try_join_all(replies).await.unwrap()
     };
-    let (_, mut replies, last, ()) = tokio::join!(first, others, last, release);
+    let replies = tokio::join!(first, rest).1;
     assert_eq!(replica.metric("batch_size_count").await, batches + 2.0);
-    replies.push(last);
     replies
 }
 
@@ -90,11 +90,14 @@ async fn a_returning_buyer_in_a_crowd_of_strangers_is_found_out(stores: Stores) 
     let replica = shop.replica().await;
     let ann = Buy::new("a", "ann").item("x");
     replica.buy(ann.clone()).await.created();
-    // She comes last, so that the strangers' rows are in by the time that hers collides.
-    let mut replies = in_one_batch(&shop, &replica, strangers(0..99).chain([ann]).collect(), || {}).await;
-    replies.pop().unwrap().is(409, "limit_reached");
-    assert!(replies.iter().all(|reply| reply.status == 201), "{}", tally(&replies));
-    assert_eq!(shop.sold("a").await, 100);
+    for (round, place) in [0, 50, 99].into_iter().enumerate() {
+        let mut buys: Vec<_> = strangers(round * 99..(round + 1) * 99).collect();
+        buys.insert(place, ann.clone());
+        let mut replies = in_one_batch(&shop, &replica, buys, || {}).await;
+        replies.remove(place).is(409, "limit_reached");
+        assert!(replies.iter().all(|reply| reply.status == 201), "{}", tally(&replies));
+    }
+    assert_eq!(shop.sold("a").await, 298);
     shop.verify().await;
 }
 

@@ -1,22 +1,25 @@
 //! Rows to insert, as values, so that a driver which can is free to send them unparsed.
 
-use super::sql::{Cell, Sql, sql};
+use super::{
+    row::Cell,
+    sql::{Sql, sql},
+};
 
 /// Below this, the round trip that a bulk insert adds costs more than parsing the rows.
 pub const LEAST_IN_BULK: usize = 64;
 
-pub struct Rows {
+pub struct Insert {
     /// The table, and its columns in brackets.
     pub into: Sql,
-    pub values: Vec<Vec<Cell>>,
+    pub rows: Vec<Vec<Cell>>,
 }
 
-impl Rows {
+impl Insert {
     /// An INSERT of them all. Where `condition` is false its first value is NULL, so that it
     /// fails with a conflict.
     pub fn to_sql(&self, condition: Option<Sql>) -> Sql {
         let mut insert = Sql::default();
-        insert.insert(&self.into, self.values.iter().enumerate(), |sql, (number, row)| {
+        insert.insert(&self.into, self.rows.iter().enumerate(), |sql, (number, row)| {
             sql.join(",", row.iter().enumerate(), |sql, (column, cell)| match &condition {
                 Some(condition) if number + column == 0 => sql!(sql => "CASE WHEN ", condition, " THEN ", cell, " END"),
                 _ => sql.push(cell),
@@ -27,7 +30,7 @@ impl Rows {
 
     /// An INSERT of one row of parameters.
     pub fn statement(&self) -> Sql {
-        let parameters = self.values.first().into_iter().flatten().map(|_| "?");
+        let parameters = self.rows.first().into_iter().flatten().map(|_| "?");
         sql!("INSERT INTO ", self.into, " VALUES ", Sql::list(parameters))
     }
 }
