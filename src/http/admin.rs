@@ -74,7 +74,7 @@ async fn shop(api: &Api, head: &Parts, deadline: Instant) -> Result<Reply, Probl
         ["events"] => events(api, &*sale("GET")?, head).await,
         [action @ ("pause" | "resume")] => {
             let sale = sale("POST")?;
-            sale.book.set_paused(action == "pause", deadline).await?;
+            sale.set_paused(action == "pause", deadline).await?;
             Ok(sale_reply(&sale))
         }
         _ => Err(no_route()),

@@ -36,7 +36,10 @@ pub static REQUEST_THREADS: LazyLock<Vec<Handle>> = LazyLock::new(|| {
 });
 
 /// Accepts for them all. Among the requests, a crowd would be let in only a few at a time.
-pub static LISTENING_THREAD: LazyLock<Handle> = LazyLock::new(|| start("listeners"));
+pub static LISTENING_THREAD: LazyLock<Handle> = LazyLock::new(|| {
+    LazyLock::force(&REQUEST_THREADS);
+    start("listeners")
+});
 
 thread_local! {
     static TENANTS: Cell<usize> = const { Cell::new(0) };
@@ -44,11 +47,21 @@ thread_local! {
 }
 
 fn start(name: &str) -> Handle {
-    // The hook is for threads of blocking work, which would inherit this one's core.
-    let runtime = Builder::new_current_thread().enable_all().on_thread_start(placement::roam).build();
+    let runtime = Builder::new_current_thread()
+        .enable_all()
+        // Answers and new connections come from other threads. By default they get one turn in 31,
+        // and a flood of losers would starve them.
+        .global_queue_interval(2)
+        // Threads of blocking work would inherit this one's core.
+        .on_thread_start(placement::roam)
+        .build();
     let runtime = runtime.expect("a runtime can be made");
     let handle = runtime.handle().clone();
-    let thread = thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(pending::<()>()));
+    let thread = thread::Builder::new().name(name.into()).spawn(move || {
+        // It changes nothing yet, but a sandbox that kills for it does so now and not mid-sale.
+        placement::roam();
+        runtime.block_on(pending::<()>());
+    });
     thread.expect("a thread can be started");
     handle
 }

@@ -79,13 +79,13 @@ pub struct Lane<W: Worker> {
 
 struct Queue<W: Worker> {
     /// All but the last are full.
-    batches: VecDeque<Batch<W>>,
+    batches: VecDeque<Waiting<W>>,
     depth: usize,
     running: usize,
 }
 
 /// Filled in place, so that the jobs reach the worker without being copied.
-struct Batch<W: Worker> {
+struct Waiting<W: Worker> {
     jobs: Vec<W::Job>,
     replies: Replies<W::Answer>,
     deadlines: Vec<Instant>,
@@ -112,7 +112,7 @@ impl<W: Worker> Lane<W> {
         queue.depth += 1;
         let batch = match queue.batches.back_mut() {
             Some(last) if last.jobs.len() < self.limits.batch_size => last,
-            _ => queue.batches.push_back_mut(Batch { jobs: vec![], replies: Replies(vec![]), deadlines: vec![] }),
+            _ => queue.batches.push_back_mut(Waiting { jobs: vec![], replies: Replies(vec![]), deadlines: vec![] }),
         };
         batch.jobs.push(job);
         batch.replies.0.push(reply);
@@ -134,18 +134,18 @@ impl<W: Worker> Lane<W> {
         }
     }
 
-    fn next_batch(&self) -> Option<Batch<W>> {
+    fn next_batch(&self) -> Option<Waiting<W>> {
         let mut queue = self.queue.lock();
         let batch = queue.batches.pop_front();
         match &batch {
             Some(batch) => queue.depth -= batch.jobs.len(),
-            None => queue.running -= 1,
+            None => (queue.running, queue.batches) = (queue.running - 1, VecDeque::new()),
         }
         batch
     }
 }
 
-impl<W: Worker> Batch<W> {
+impl<W: Worker> Waiting<W> {
     fn refuse_due_before(&mut self, limit: Instant) {
         let in_time = || self.deadlines.iter().map(|deadline| *deadline >= limit);
         let (mut of_jobs, mut of_replies) = (in_time(), in_time());
@@ -177,7 +177,7 @@ mod tests {
         let after = |seconds| start + Duration::from_secs(seconds);
         let (senders, receivers): (_, Vec<_>) = jobs.iter().map(|_| oneshot::channel()).unzip();
         let deadlines = jobs.iter().copied().map(after).collect();
-        let mut batch = Batch::<Echo> { jobs, replies: Replies(senders), deadlines };
+        let mut batch = Waiting::<Echo> { jobs, replies: Replies(senders), deadlines };
         batch.refuse_due_before(after(5));
         assert_eq!(batch.deadlines, [9, 8, 7].map(after));
         Echo.work(batch.jobs, start, batch.replies).await;

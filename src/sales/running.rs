@@ -121,6 +121,13 @@ impl RunningSale {
         self.tickets.submit((buyer, ticket), deadline).await
     }
 
+    /// On the lanes' runtime: a connection that this opens goes on to serve them.
+    pub async fn set_paused(&self, paused: bool, deadline: Instant) -> Result<(), Failure> {
+        let book = self.book.clone();
+        let write = async move { book.set_paused(paused, deadline).await.map_err(Failure::from) };
+        self.shared.tasks.spawn_on(write, &self.shared.runtime).await.unwrap_or(Err(Failure::OutcomeUnknown))
+    }
+
     pub async fn settle(&self, settlement: Settlement, deadline: Instant) -> Result<Settled, Failure> {
         self.settlements.submit(settlement, deadline).await
     }

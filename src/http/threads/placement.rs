@@ -24,8 +24,13 @@ pub fn roam() {
 
 fn place(cores: &CpuSet, policy: libc::c_int) {
     let _ = sched_setaffinity(None, cores);
-    // SAFETY: the parameters are plain integers, for which zero is valid, and the call only reads them.
-    unsafe { libc::sched_setscheduler(0, policy, &std::mem::zeroed()) };
+    // SAFETY: both calls take plain integers, for which zero is valid, and only read them.
+    unsafe {
+        // A policy that the operator chose stands.
+        if libc::sched_getscheduler(libc::getpid()) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(0, policy, &std::mem::zeroed());
+        }
+    }
 }
 
 fn process_cores() -> CpuSet {
