@@ -57,11 +57,8 @@ impl App {
     pub async fn start(config: &Config, scope: Scope) -> Result<Self> {
         telemetry::recorder();
         let policy = Policy::new(config)?;
-        let gate = Gate::new(&config.redis)?;
         let ledger = Ledger::open(&config.database).await?;
-        if let Some(gate) = &gate {
-            gate.connect().await;
-        }
+        let gate = Gate::open(&config.redis).await?;
         let sales = Sales::new(ledger, gate, scope);
         let outdated = sales.apply(&config.sales).await.context("cannot put the sales in the ledger")?;
         if !outdated.is_empty() {

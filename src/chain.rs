@@ -91,10 +91,11 @@ impl Chain {
         }
     }
 
-    /// Asks the leading stages' questions and runs the stage after them. Returns those still to come.
+    /// Asks the leading stages' questions and runs the stage after them, once they are answered
+    /// or else meanwhile. Returns the stages still to come.
     async fn step<'a>(&self, stages: &'a [Timed], batch: &mut Batch) -> &'a [Timed] {
         let questions: Vec<_> = stages.iter().map_while(|stage| stage.ask(batch)).collect();
-        let Some((next, rest)) = stages[questions.len()..].split_first() else { return &[] };
+        let (next, rest) = stages[questions.len()..].split_first().expect("`commit` follows every stage that asks");
         let advice = join_all(questions);
         if self.needs_no_advice(batch) {
             let (findings, ()) = join(advice, next.run(batch)).await;

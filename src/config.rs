@@ -22,6 +22,9 @@ pub use values::Rate;
 use self::{error::Flaw, file::File, files::Files, source::Source};
 use crate::domain::SaleName;
 
+/// The strategy that oversells, which only `bench` runs.
+pub const CONTROL: &str = "unguarded";
+
 /// A valid configuration, with defaults filled in and secrets read.
 #[derive(Clone, Debug)]
 pub struct Config {

@@ -61,8 +61,10 @@ impl Gate {
     }
 
     /// Dials each server once, and goes on dialling in the background those that did not answer.
-    pub async fn connect(&self) {
-        join_all([&self.main, &self.watching].into_iter().chain(&self.redlock).map(Link::connect)).await;
+    pub async fn open(config: &config::Redis) -> Result<Option<Arc<Self>>> {
+        let Some(gate) = Self::new(config)? else { return Ok(None) };
+        join_all([&gate.main, &gate.watching].into_iter().chain(&gate.redlock).map(Link::connect)).await;
+        Ok(Some(gate))
     }
 
     pub fn is_up(&self) -> bool {

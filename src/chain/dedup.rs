@@ -1,5 +1,5 @@
-//! `dedup`: spots buyers who have asked before. They get none of the reserved units, and `commit`
-//! reads their orders before it takes the lock for them.
+//! `dedup`: spots buyers who have asked before. In a crowd they get none of the reserved units, and
+//! `commit` reads their orders before it takes the lock for them.
 
 use std::{sync::Arc, time::Duration};
 

@@ -12,14 +12,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::report::{Report, Row, Skipped};
 use crate::{
     app::App,
-    config::{Config, Plan, Strategy, built_in_strategies},
+    config::{CONTROL, Config, Plan, Strategy, built_in_strategies},
     domain::Token,
     gate::{Gate, Keys},
     ledger::Ledger,
     sales::Scope,
 };
-
-const CONTROL: &str = "unguarded";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -129,10 +127,7 @@ async fn race_all(app: &App, options: &Options) -> Result<Vec<Row>> {
 
 async fn clean_up(config: &Config, was_installed: bool) -> Result<()> {
     let ledger = Ledger::open(&config.database).await?;
-    let gate = Gate::new(&config.redis)?;
-    if let Some(gate) = &gate {
-        gate.connect().await;
-    }
+    let gate = Gate::open(&config.redis).await?;
     for name in config.sales.keys() {
         let Some(book) = ledger.book(name).await? else { continue };
         let sale = book.latest();

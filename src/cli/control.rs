@@ -43,11 +43,10 @@ pub async fn purge(config: &Config, name: &SaleName, is_sure: bool) -> Result<()
     let old =
         book.start_over().await?.with_context(|| format!("{name} is open; stop it first with `flashgate pause`"))?;
     book.delete_old_runs().await.context("some rows are left, out of sight; the next purge deletes them")?;
-    if let Some(gate) = Gate::new(&config.redis)? {
-        gate.connect().await;
-        if gate.forget(Keys(old.token), old.state.items.keys()).await.is_err() {
-            say!("Redis did not answer. The old keys are no longer used, and will expire.");
-        }
+    if let Some(gate) = Gate::open(&config.redis).await?
+        && gate.forget(Keys(old.token), old.state.items.keys()).await.is_err()
+    {
+        say!("Redis did not answer. The old keys are no longer used, and will expire.");
     }
     say!("Deleted the orders and history of {name}.");
     report_state(&book).await

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Algorithm, File, Flaw, Jwt, Secret};
+use super::{Algorithm, CONTROL, File, Flaw, Jwt, Secret};
 
 const MIN_BEARER_BYTES: usize = 16;
 /// RFC 7518 wants an HS256 key at least as long as the hash.
@@ -13,7 +13,7 @@ pub(super) fn check(file: &File) -> Result<(), Flaw> {
     credentials(file)?;
     listeners(file)?;
     for (name, strategy) in &file.strategies {
-        require(name != "unguarded", &["strategies", name], "this name is kept for `flashgate bench`")?;
+        require(name != CONTROL, &["strategies", name], "this name is kept for `flashgate bench`")?;
         if let Some((key, cause)) = strategy.flaw() {
             return Err(Flaw::new(&["strategies", name, key], cause));
         }

@@ -83,7 +83,7 @@ fn plan(file: &File, name: &str, own: &SaleKeys) -> Result<Plan, Flaw> {
 }
 
 fn strategy<'a>(file: &'a File, name: &str) -> Result<&'a Strategy, String> {
-    if name == "unguarded" {
+    if name == super::CONTROL {
         return Err("`unguarded` oversells, so only `flashgate bench` runs it".into());
     }
     let Some(strategy) = file.strategies.get(name) else {
