@@ -28,7 +28,7 @@ use tokio::{
 use super::{
     Api, Audience, admin, buyers,
     reply::{Reply, later},
-    threads::{REQUEST_THREADS, Tenant},
+    threads::THREADS,
 };
 
 /// As much as HAProxy lets through. Every connection may hold this much at once.
@@ -54,7 +54,7 @@ struct Open {
 
 impl Connections {
     pub fn new() -> Self {
-        Self { tasks: JoinSet::new(), open: HashMap::default(), loads: vec![0; REQUEST_THREADS.len()] }
+        Self { tasks: JoinSet::new(), open: HashMap::default(), loads: vec![0; THREADS.requests.len()] }
     }
 
     pub fn count(&self) -> usize {
@@ -66,8 +66,8 @@ impl Connections {
         let Ok(stream) = stream.into_std() else { return };
         let thread = (0..self.loads.len()).min_by_key(|thread| self.loads[*thread]).expect("there is a thread");
         let idle_since = Arc::new(Mutex::new(Some(Instant::now())));
-        let serving = serve(stream, thread, api, audience, peer, idle_since.clone());
-        let task = self.tasks.spawn_on(serving, &REQUEST_THREADS[thread]);
+        let serving = serve(stream, api, audience, peer, idle_since.clone());
+        let task = self.tasks.spawn_on(serving, &THREADS.requests[thread]);
         self.loads[thread] += 1;
         self.open.insert(task.id(), Open { task, thread, idle_since });
     }
@@ -101,15 +101,7 @@ impl Connections {
     }
 }
 
-async fn serve(
-    stream: net::TcpStream,
-    thread: usize,
-    api: Arc<Api>,
-    audience: Audience,
-    peer: IpAddr,
-    idle_since: Arc<IdleSince>,
-) {
-    let tenant = Tenant::of(thread);
+async fn serve(stream: net::TcpStream, api: Arc<Api>, audience: Audience, peer: IpAddr, idle_since: Arc<IdleSince>) {
     let Ok(stream) = TcpStream::from_std(stream) else { return };
     let finish = |mut reply: Reply| {
         if api.is_draining() {
@@ -121,7 +113,6 @@ async fn serve(
     };
     let service = service_fn(|request| {
         *idle_since.lock() = None;
-        tenant.note_request();
         let answer = match audience {
             Audience::Buyers => buyers::answer(&api, peer, request),
             Audience::Shop => later(admin::answer(&api, request)),

@@ -9,7 +9,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Api, connections::Connections, threads::LISTENING_THREAD};
+use super::{Api, connections::Connections, threads::THREADS};
 use crate::{config::Server, telemetry};
 
 /// The kernel caps it at `somaxconn`.
@@ -31,7 +31,7 @@ pub struct Listener {
 
 impl Listener {
     pub fn bind(address: SocketAddr, audience: Audience, limits: &Server) -> io::Result<Self> {
-        let _on_its_thread = LISTENING_THREAD.enter();
+        let _on_its_thread = THREADS.listeners.enter();
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         // Accepted sockets inherit it.
@@ -47,7 +47,7 @@ impl Listener {
 
     /// Serves until `closing`, and then until each request that has begun has its reply.
     pub fn spawn(self, api: Arc<Api>, closing: CancellationToken) -> JoinHandle<()> {
-        LISTENING_THREAD.spawn(self.serve(api, closing))
+        THREADS.listeners.spawn(self.serve(api, closing))
     }
 
     async fn serve(self, api: Arc<Api>, closing: CancellationToken) {

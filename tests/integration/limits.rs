@@ -1,6 +1,5 @@
 //! Past each limit comes a refusal or a close.
 
-use futures_util::future::join_all;
 use mysql_async::prelude::Queryable;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -41,7 +40,7 @@ async fn slow_and_oversized_requests_are_cut_off() {
     ];
     let each =
         cases.iter().map(async |(sent, said)| assert_contains(&last_words(open(replica.port, sent).await).await, said));
-    join_all(each).await;
+    futures_util::future::join_all(each).await;
 
     let mut trickle = open(replica.port, head).await;
     eventually("a trickle is cut off", async || trickle.write_all(b"X").await.is_err()).await;
@@ -111,34 +110,5 @@ async fn made_up_sales_and_items_cost_no_query_and_no_label() {
         .query("SELECT argument FROM mysql.general_log WHERE user_host LIKE 'shop%' AND argument LIKE '%WHERE%'")
         .await;
     assert_eq!((queries.len(), series().await), (0, before));
-    shop.verify().await;
-}
-
-#[cfg(target_os = "linux")]
-#[tokio::test]
-async fn request_threads_keep_to_a_core_each_only_while_they_are_crowded() {
-    let shop = Shop::open(Stores::Embedded, "[sales.a]\nstock = 1").await;
-    let replica = shop.replica().await;
-    let threads = std::thread::available_parallelism().unwrap().get();
-    let placements = || {
-        let tasks = std::fs::read_dir(format!("/proc/{}/task", replica.process.pid())).unwrap();
-        let statuses = tasks.filter_map(|task| std::fs::read_to_string(task.unwrap().path().join("status")).ok());
-        let cores = |status: String| status.lines().find(|line| line.starts_with("Cpus_allowed:")).unwrap().to_owned();
-        statuses
-            .filter(|status| status.starts_with("Name:\trequests"))
-            .map(cores)
-            .collect::<std::collections::BTreeSet<_>>()
-    };
-    replica.buy(Buy::new("a", "ann")).await.created();
-    let roaming = placements();
-    assert_eq!(roaming.len(), 1);
-    let two_requests = "GET /v1/sales/a HTTP/1.1\r\n\r\n".repeat(2);
-    let crowd = join_all((0..threads * 70).map(|_| open(replica.port, &two_requests))).await;
-    // Under a CPU quota they roam whatever the crowd.
-    let cores = rustix::thread::sched_getaffinity(None).unwrap().count() as usize;
-    replica.metric_becomes("connections{listener=\"server\"}", crowd.len() as f64).await;
-    eventually("they are placed", async || placements().len() == if cores == threads { threads } else { 1 }).await;
-    drop(crowd);
-    eventually("they roam again", async || placements() == roaming).await;
     shop.verify().await;
 }
