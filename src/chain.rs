@@ -96,8 +96,9 @@ impl Chain {
     async fn step<'a>(&self, stages: &'a [Timed], batch: &mut Batch) -> &'a [Timed] {
         let questions: Vec<_> = stages.iter().map_while(|stage| stage.ask(batch)).collect();
         let (next, rest) = stages[questions.len()..].split_first().expect("`commit` follows every stage that asks");
+        let overlaps = !questions.is_empty() && self.needs_no_advice(batch);
         let advice = join_all(questions);
-        if self.needs_no_advice(batch) {
+        if overlaps {
             let (findings, ()) = join(advice, next.run(batch)).await;
             batch.note(findings);
         } else {

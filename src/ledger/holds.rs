@@ -15,11 +15,9 @@ const ORDERS_AT_A_TIME: i64 = 2000;
 pub fn record(sale: &Sale, created: &[&Order]) -> Sql {
     let span =
         created.first().zip(created.last()).and_then(|(first, last)| Some((first.id, last.id, first.expires_at?)));
-    let mut insert = Sql::default();
-    insert.insert("flashgate_holds (run, seq, last_seq, expires_at)", span, |row, (first, last, deadline)| {
+    Sql::insert("flashgate_holds (run, seq, last_seq, expires_at)", span, |row, (first, last, deadline)| {
         sql!(row => sale.run, ",", first.seq, ",", last.seq, ",", deadline);
-    });
-    insert
+    })
 }
 
 impl Book {

@@ -5,7 +5,7 @@ use super::{
     sql::{Sql, sql},
 };
 
-/// Below this, the round trip that a bulk insert adds costs more than parsing the rows.
+/// A bulk insert adds round trips, which a few rows' parsing does not pay for.
 pub const LEAST_IN_BULK: usize = 64;
 
 pub struct Insert {
@@ -18,14 +18,12 @@ impl Insert {
     /// An INSERT of them all. Where `condition` is false its first value is NULL, so that it
     /// fails with a conflict.
     pub fn to_sql(&self, condition: Option<Sql>) -> Sql {
-        let mut insert = Sql::default();
-        insert.insert(&self.into, self.rows.iter().enumerate(), |sql, (number, row)| {
+        Sql::insert(&self.into, self.rows.iter().enumerate(), |sql, (number, row)| {
             sql.join(",", row.iter().enumerate(), |sql, (column, cell)| match &condition {
                 Some(condition) if number + column == 0 => sql!(sql => "CASE WHEN ", condition, " THEN ", cell, " END"),
                 _ => sql.push(cell),
             });
-        });
-        insert
+        })
     }
 
     /// An INSERT of one row of parameters.

@@ -94,9 +94,10 @@ pub fn update(sale: &Sale, events: &[Event]) -> Sql {
             );
         }
     }
-    update.insert("flashgate_events (run, seq, order_seq, status)", events, |row, Event { seq, order }| {
+    let history = Sql::insert("flashgate_events (run, seq, order_seq, status)", events, |row, Event { seq, order }| {
         sql!(row => sale.run, ",", *seq, ",", order.id.seq, ",", order.status as i64);
     });
+    update.push(&history);
     update
 }
 

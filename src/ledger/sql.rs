@@ -56,14 +56,16 @@ impl Sql {
         list
     }
 
-    /// Appends an INSERT of all the rows, or nothing if there are none.
-    pub fn insert<T>(&mut self, into: impl Piece, rows: impl IntoIterator<Item = T>, write: impl Fn(&mut Self, T)) {
+    /// An INSERT of all the rows, or nothing if there are none.
+    pub fn insert<T>(into: impl Piece, rows: impl IntoIterator<Item = T>, write: impl Fn(&mut Self, T)) -> Self {
         let mut rows = rows.into_iter().peekable();
-        if rows.peek().is_some() {
-            sql!(self => "INSERT INTO ", into, " VALUES (");
-            self.join("),(", rows, write);
-            self.push(&");");
+        if rows.peek().is_none() {
+            return Self::default();
         }
+        let mut insert = sql!("INSERT INTO ", into, " VALUES (");
+        insert.join("),(", rows, write);
+        insert.push(&");");
+        insert
     }
 }
 

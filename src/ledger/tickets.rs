@@ -22,11 +22,9 @@ pub fn record<'a>(sale: &Sale, decided: impl Iterator<Item = (&'a Purchase, &'a 
     });
     // By number, as a batch can hold one ticket twice: Redis Cluster may run a join again.
     let refused = HashMap::from_iter(refused);
-    let mut insert = Sql::default();
-    insert.insert("flashgate_refusals (run, seq, buyer, refusal)", refused, |row, (number, (buyer, refusal))| {
+    Sql::insert("flashgate_refusals (run, seq, buyer, refusal)", refused, |row, (number, (buyer, refusal))| {
         sql!(row => sale.run, ",", number, ",", buyer, ",", Json(refusal));
-    });
-    insert
+    })
 }
 
 /// For each request, the refusal that an earlier delivery of its ticket got.

@@ -80,8 +80,13 @@ pub struct Lane<W: Worker> {
 struct Queue<W: Worker> {
     /// All but the last are full.
     batches: VecDeque<Waiting<W>>,
-    depth: usize,
     running: usize,
+}
+
+impl<W: Worker> Queue<W> {
+    fn depth(&self, batch_size: usize) -> usize {
+        self.batches.back().map_or(0, |last| (self.batches.len() - 1) * batch_size + last.jobs.len())
+    }
 }
 
 /// Filled in place, so that the jobs reach the worker without being copied.
@@ -93,23 +98,22 @@ struct Waiting<W: Worker> {
 
 impl<W: Worker> Lane<W> {
     pub(super) fn new(worker: W, limits: Limits, shared: Arc<Shared>) -> Arc<Self> {
-        let queue = Mutex::new(Queue { batches: VecDeque::new(), depth: 0, running: 0 });
+        let queue = Mutex::new(Queue { batches: VecDeque::new(), running: 0 });
         Arc::new(Self { worker, limits, shared, queue })
     }
 
     pub fn depth(&self) -> usize {
-        self.queue.lock().depth
+        self.queue.lock().depth(self.limits.batch_size)
     }
 
     /// Queues the job at once, so that the future which waits for the answer is small.
     pub fn submit(self: &Arc<Self>, job: W::Job, deadline: Instant) -> Pending<W::Answer> {
         let (reply, answer) = oneshot::channel();
         let mut queue = self.queue.lock();
-        if queue.depth >= self.limits.depth {
+        if queue.depth(self.limits.batch_size) >= self.limits.depth {
             drop(reply.send(Err(Failure::Unavailable)));
             return Pending(answer);
         }
-        queue.depth += 1;
         let batch = match queue.batches.back_mut() {
             Some(last) if last.jobs.len() < self.limits.batch_size => last,
             _ => queue.batches.push_back_mut(Waiting { jobs: vec![], replies: Replies(vec![]), deadlines: vec![] }),
@@ -137,9 +141,9 @@ impl<W: Worker> Lane<W> {
     fn next_batch(&self) -> Option<Waiting<W>> {
         let mut queue = self.queue.lock();
         let batch = queue.batches.pop_front();
-        match &batch {
-            Some(batch) => queue.depth -= batch.jobs.len(),
-            None => (queue.running, queue.batches) = (queue.running - 1, VecDeque::new()),
+        if batch.is_none() {
+            queue.running -= 1;
+            queue.batches = VecDeque::new();
         }
         batch
     }

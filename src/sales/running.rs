@@ -112,6 +112,7 @@ impl RunningSale {
                     return Ok(verdict);
                 }
             };
+            // Boxed, to keep the timer out of every purchase's future.
             Box::pin(sleep(time)).await;
             begun.pending = begun.offer.lane.submit(*entry, begun.deadline);
         }
