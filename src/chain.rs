@@ -27,10 +27,13 @@ use self::{
 use crate::{
     config::{Plan, StageName},
     domain::{Purchase, Refusal},
-    gate::{Gate, Shelf},
+    gate::{Gate, Seen, Shelf},
     ledger::Book,
     telemetry,
 };
+
+/// How many batches like this one the other replicas may have sold without this one knowing.
+const RIVAL_BATCHES: u64 = 16;
 
 /// What stages are made from.
 pub struct Parts {
@@ -108,10 +111,12 @@ impl Chain {
         rest
     }
 
-    /// Advice keeps a crowd from the lock. A lone purchase of an open item is part of none.
+    /// Advice keeps losers from the lock, and there are none while the units are plenty.
     fn needs_no_advice(&self, batch: &Batch) -> bool {
-        let is_open = |entry: &Entry| self.book.latest().closure(&entry.purchase.item, self.book.now()).is_none();
-        self.gathers_crowds && matches!(&batch.entries[..], [only] if is_open(only))
+        let (sale, now) = (self.book.latest(), self.book.now());
+        let rivals = (batch.entries.len() as u64 - 1) * RIVAL_BATCHES;
+        let is_plenty = |item| sale.closure(item, now).is_none() && sale.available(item) > rivals;
+        self.gathers_crowds && batch.purchases().all(|purchase| is_plenty(&purchase.item))
     }
 
     pub async fn prepare(&self) -> bool {
@@ -131,7 +136,7 @@ fn stage(name: StageName, plan: &Plan, parts: &Parts) -> Box<dyn Stage> {
         StageName::Rate => Box::new(rate::RateCheck::new(parts.limiter.clone(), book.name(), plan)),
         StageName::Throttle => Box::new(throttle::Throttle { gate: gate(), rate: strategy.throttle }),
         StageName::Queue => Box::new(queue::Queue { book, gate: gate(), strategy, bell: parts.line_bell.clone() }),
-        StageName::Dedup => Box::new(dedup::Dedup { gate: gate(), stock: plan.rules.total_stock(), ttl: plan.key_ttl }),
+        StageName::Dedup => Box::new(dedup::Dedup(Seen::new(gate(), plan.key_ttl))),
         StageName::Reserve => {
             let (shelf, levels) = (Shelf::new(gate(), plan), parts.gate_levels.clone());
             Box::new(reserve::Reserve { book, shelf, preload: plan.preload, levels })

@@ -18,12 +18,13 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 use tokio::sync::Mutex;
 
-use self::{address::Address, link::Link};
+use self::{address::Address, link::Link, seen::Marks};
 pub use self::{
     keys::Keys,
     line::{Joined, Place},
     link::Down,
     lock::{Lock, Locking},
+    seen::{Digest, Seen},
     units::{Shelf, Taken},
 };
 use crate::{config, domain::Item};
@@ -44,6 +45,7 @@ pub struct Gate {
     watching: Arc<Link>,
     watch_turn: Mutex<()>,
     redlock: Vec<Arc<Link>>,
+    marks: parking_lot::Mutex<Marks>,
 }
 
 impl Gate {
@@ -57,6 +59,7 @@ impl Gate {
             watching: link("watch".into(), url)?,
             watch_turn: Mutex::default(),
             redlock: redlock.collect::<Result<_>>().context("redis.redlock_urls")?,
+            marks: Default::default(),
         })))
     }
 

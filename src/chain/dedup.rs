@@ -1,32 +1,27 @@
-//! `dedup`: spots buyers who have asked before. In a crowd they get none of the reserved units, and
-//! `commit` reads their orders before it takes the lock for them.
+//! `dedup`: spots buyers who have asked before. They get none of the reserved units, and `commit`
+//! reads their orders before it takes the lock for them.
 
-use std::{sync::Arc, time::Duration};
-
+use foldhash::HashSet;
 use futures_util::future::{BoxFuture, FutureExt};
 
 use super::{Batch, Finding, Stage};
-use crate::{
-    domain::Buyer,
-    gate::{Gate, Keys},
-};
+use crate::gate::{Digest, Keys, Seen};
 
-pub struct Dedup {
-    pub gate: Arc<Gate>,
-    pub stock: u64,
-    pub ttl: Duration,
-}
+pub struct Dedup(pub Seen);
 
 impl Stage for Dedup {
-    fn ask(&self, batch: &Batch) -> Option<BoxFuture<'_, Option<Finding>>> {
-        let buyers: Vec<_> = batch.purchases().map(|purchase| purchase.buyer.clone()).collect();
-        (!buyers.is_empty()).then(|| self.mark(batch.keys, buyers).boxed())
+    fn ask(&self, batch: &mut Batch) -> Option<BoxFuture<'_, Option<Finding>>> {
+        let buyers: Vec<_> = batch.purchases().map(|purchase| batch.keys.digest(&purchase.buyer)).collect();
+        batch.open().zip(self.0.mark(&buyers)).for_each(|(entry, seen)| entry.seen = seen);
+        (!buyers.is_empty()).then(|| self.exchange(batch.keys, buyers).boxed())
     }
 }
 
 impl Dedup {
-    async fn mark(&self, keys: Keys, buyers: Vec<Buyer>) -> Option<Finding> {
-        let seen = self.gate.mark_seen(keys, &buyers, self.stock, self.ttl).await.ok()?;
-        Some(Box::new(|batch| batch.open().zip(seen).for_each(|(entry, seen)| entry.seen = seen)))
+    async fn exchange(&self, keys: Keys, buyers: Vec<Digest>) -> Option<Finding> {
+        let elsewhere = HashSet::from_iter(self.0.exchange(keys, &buyers).await.ok()?);
+        Some(Box::new(move |batch| {
+            batch.open().for_each(|entry| entry.seen |= elsewhere.contains(&keys.digest(&entry.purchase.buyer)));
+        }))
     }
 }

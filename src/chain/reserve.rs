@@ -25,7 +25,7 @@ pub struct Reserve {
 
 #[async_trait]
 impl Stage for Reserve {
-    fn ask(&self, batch: &Batch) -> Option<BoxFuture<'_, Option<Finding>>> {
+    fn ask(&self, batch: &mut Batch) -> Option<BoxFuture<'_, Option<Finding>>> {
         let mut wanted = BTreeMap::<&Item, u64>::new();
         for purchase in batch.purchases() {
             *wanted.entry(&purchase.item).or_default() += u64::from(purchase.quantity);

@@ -23,7 +23,7 @@ pub trait Stage: Send + Sync {
 
     /// A question to Redis, in place of `run`, whose answer only saves the ledger work. Those of
     /// stages that stand side by side share a round trip, and their findings are noted in order.
-    fn ask(&self, _batch: &Batch) -> Option<BoxFuture<'_, Option<Finding>>> {
+    fn ask(&self, _batch: &mut Batch) -> Option<BoxFuture<'_, Option<Finding>>> {
         None
     }
 
@@ -49,7 +49,7 @@ impl Timed {
         Self { stage, duration: metrics::histogram!(telemetry::STAGE_DURATION, "stage" => name.to_string()) }
     }
 
-    pub fn ask<'a>(&'a self, batch: &Batch) -> Option<impl Future<Output = Option<Finding>> + use<'a>> {
+    pub fn ask<'a>(&'a self, batch: &mut Batch) -> Option<impl Future<Output = Option<Finding>> + use<'a>> {
         let started = Instant::now();
         Some(self.stage.ask(batch)?.inspect(move |_| self.duration.record(started.elapsed())))
     }

@@ -97,7 +97,7 @@ fn variables_override_keys_and_are_blamed_for_them() {
     ];
     let config = load("[sales.Black-Friday]\nstock = 1", &variables).unwrap();
     assert_eq!(config.sales.len(), 1);
-    assert_eq!(config.sales["Black-Friday"].rules.total_stock(), 7);
+    assert_eq!(config.sales["Black-Friday"].rules.stock[""], 7);
     assert_eq!(config.sales["Black-Friday"].rules.hold_ttl, Some(Duration::from_secs(600)));
     assert_eq!(config.auth.gateway_secret.0[0].expose(), "0070070070070070");
     assert_eq!(config.admin.token.0, ["the-old-admin-token", "the-new-admin-token"].map(Secret::from));

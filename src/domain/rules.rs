@@ -25,10 +25,6 @@ pub enum RulesChange {
 }
 
 impl Rules {
-    pub fn total_stock(&self) -> u64 {
-        self.stock.values().sum()
-    }
-
     /// Whether orders that were within `earlier` may be beyond these.
     pub fn is_tighter_than(&self, earlier: &Self) -> bool {
         let lower = |(item, units): (&Item, &u64)| self.stock.get(item).unwrap_or(&0) < units;

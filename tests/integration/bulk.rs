@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use futures_util::future::try_join_all;
-use mysql_async::prelude::Queryable;
 
 use crate::{
     on_each_ledger,
@@ -30,11 +29,7 @@ fn strangers(numbers: Range<usize>) -> impl Iterator<Item = Buy> {
 /// Keeps the sale's lock from a purchase of its own, until all 100 `buys` wait behind it.
 async fn in_one_batch(shop: &Shop, replica: &Replica, buys: Vec<Buy>, before_release: impl FnOnce()) -> Vec<Reply> {
     let rival: Box<dyn Send> = match &shop.database {
-        Some(database) => {
-            let mut rival = database.connect().await;
-            rival.query_drop("BEGIN; SELECT 1 FROM flashgate_sales FOR UPDATE").await.unwrap();
-            Box::new(rival)
-        }
+        Some(database) => Box::new(database.lock_sales().await),
         None => {
             let rival = rusqlite::Connection::open(shop.folder().join("flashgate.db")).unwrap();
             rival.execute_batch("BEGIN IMMEDIATE").unwrap();

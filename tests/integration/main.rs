@@ -1,5 +1,6 @@
 //! Scenarios against the real binary, with real servers that each test starts for itself.
 
+mod advice;
 mod bad_input;
 mod bench;
 mod bulk;

@@ -1,6 +1,5 @@
 //! `redis_queue`: tickets, the line, and its workers.
 
-use mysql_async::{Conn, prelude::Queryable};
 use serde_json::json;
 
 use crate::support::{replica::buyers, *};
@@ -8,13 +7,6 @@ use crate::support::{replica::buyers, *};
 async fn open(stock: u64, settings: &str) -> Shop {
     let file = format!("[sales.a]\nstock = {stock}\nstrategy = 'redis_queue'\n[strategies.redis_queue]\n{settings}");
     Shop::open(Stores::DatabaseAndRedis, &file).await
-}
-
-/// Holds up the workers until it is dropped.
-async fn block(shop: &Shop) -> Conn {
-    let mut blocker = shop.database().connect().await;
-    blocker.query_drop("BEGIN; SELECT * FROM flashgate_sales FOR UPDATE").await.unwrap();
-    blocker
 }
 
 async fn join(replica: &Replica, buy: &Buy) -> Reply {
@@ -31,7 +23,7 @@ async fn a_ticket_ends_in_the_order_or_the_refusal_at_any_replica() {
     let shop = open(9, "").await;
     let [a, b] = shop.replicas().await;
     let buy = Buy::new("a", "ann").key("k");
-    let blocker = block(&shop).await;
+    let blocker = shop.database().lock_sales().await;
     let ticket = join(&a, &buy).await;
     assert_eq!(b.ask_ticket(&buy, ticket.header("location")).await.is(202, "queued").json, ticket.json);
     drop(blocker);
@@ -54,7 +46,7 @@ async fn a_ticket_ends_in_the_order_or_the_refusal_at_any_replica() {
 async fn nobody_jumps_the_line() {
     let shop = open(3, "batch_size = 1").await;
     let replica = shop.replica().await;
-    let blocker = block(&shop).await;
+    let blocker = shop.database().lock_sales().await;
     for buy in buyers("a", 0..3) {
         join(&replica, &buy).await;
     }
@@ -74,7 +66,7 @@ async fn nobody_jumps_the_line() {
 async fn a_dead_workers_entries_are_taken_over() {
     let shop = open(1, "takeover_after = '300ms'").await;
     let mut dying = shop.replica().await;
-    let (blocker, buy) = (block(&shop).await, Buy::new("a", "ann"));
+    let (blocker, buy) = (shop.database().lock_sales().await, Buy::new("a", "ann"));
     let ticket = join(&dying, &buy).await;
     claimed(&shop).await;
     dying.process.kill();
@@ -88,7 +80,7 @@ async fn a_refused_ticket_stays_refused_when_it_is_delivered_again() {
     let shop = open(5, "").await;
     let replica = shop.replica().await;
     let first = replica.buy(Buy::new("a", "ann")).await.created();
-    let (blocker, buy) = (block(&shop).await, Buy::new("a", "ann").key("k"));
+    let (blocker, buy) = (shop.database().lock_sales().await, Buy::new("a", "ann").key("k"));
     let ticket = join(&replica, &buy).await;
     let key = shop.redis().key("line").await;
     let mut redis = ::redis::Client::open(shop.redis().url()).unwrap().get_connection().unwrap();
@@ -108,7 +100,7 @@ async fn a_refused_ticket_stays_refused_when_it_is_delivered_again() {
 async fn a_full_line_refuses_and_a_lost_ticket_ends_as_unavailable() {
     let shop = open(5, "ticket_ttl = '3s'\nline_length = 2").await;
     let replica = shop.replica().await;
-    let blocker = block(&shop).await;
+    let blocker = shop.database().lock_sales().await;
     join(&replica, &Buy::new("a", "first")).await;
     claimed(&shop).await;
     let lost = Buy::new("a", "lost").key("k");

@@ -58,8 +58,7 @@ async fn a_purchase_that_wins_the_lock_after_the_end_is_refused() {
     let shop = Shop::open(Stores::Database, &format!("[sales.a]\nstock = 9\nends_at = {}", in_ms(8000))).await;
     let replica = shop.replica().await;
     replica.buy(Buy::new("a", "ann")).await.created();
-    let mut rival = shop.database().connect().await;
-    rival.query_drop("BEGIN; SELECT 1 FROM flashgate_sales FOR UPDATE").await.unwrap();
+    let mut rival = shop.database().lock_sales().await;
     eventually("the end is near", async || now_ms() > end - 700).await;
     let release = async {
         eventually("the end has passed", async || now_ms() > end + 100).await;

@@ -7,7 +7,6 @@ use fastrand::Rng;
 use crate::support::{
     checker,
     process::Output,
-    proxy::{Flow, Proxy},
     redis::Redis,
     replica::{Endpoint, buyers, crowd},
     *,
@@ -150,28 +149,6 @@ async fn a_list_never_holds_more_than_its_preload() {
 }
 
 #[tokio::test]
-async fn a_lone_purchase_commits_while_redis_is_asked() {
-    let file = "server.request_timeout = '30s'\nredis.timeout = '20s'\n[sales.a]\nstock = 9";
-    let shop = Shop::open(Stores::DatabaseAndRedis, file).await;
-    let proxy = Proxy::to(shop.redis().process.port).await;
-    let url = format!("redis://127.0.0.1:{}", proxy.port);
-    let replica = shop.replica_with(|serve| serve.env("FLASHGATE_REDIS__URL", url)).await;
-    replica.metric_becomes("gate_units", 9.0).await;
-    proxy.set(Flow::Stalled);
-    let meanwhile = async {
-        eventually("the order is committed", async || shop.sold("a").await == 1).await;
-        proxy.set(Flow::Open);
-    };
-    tokio::join!(replica.buy(Buy::new("a", "ann")), meanwhile).0.created();
-    assert_eq!(replica.metric("redis_faults_total").await, 0.0);
-    replica.metric_becomes("gate_units", 8.0).await;
-    // The same for a buyer who is back, whose reserved unit then goes back too.
-    replica.buy(Buy::new("a", "ann")).await.is(409, "limit_reached");
-    assert_eq!(replica.metric("compensations_total").await, 1.0);
-    shop.verify().await;
-}
-
-#[tokio::test]
 async fn units_that_the_ledger_refuses_go_back_to_the_gate() {
     let shop = Shop::open(Stores::DatabaseAndRedis, "[sales.a]\nstock = 10").await;
     let replica = shop.replica().await;
@@ -249,10 +226,7 @@ async fn a_lease_that_runs_out_is_counted_and_its_successors_lock_is_left_alone(
     let file = "[strategies.redis_lock]\nlock_ttl = '300ms'\nlock_timeout = '100ms'\n[sales.a]\nstock = 2\nstrategy = 'redis_lock'";
     let shop = Shop::open(Stores::DatabaseAndRedis, file).await;
     let replica = shop.replica().await;
-    let mut blocker = shop.database().connect().await;
-    mysql_async::prelude::Queryable::query_drop(&mut blocker, "BEGIN; SELECT * FROM flashgate_sales FOR UPDATE")
-        .await
-        .unwrap();
+    let blocker = shop.database().lock_sales().await;
     let usurp = async {
         let key = shop.redis().key("lock").await;
         eventually("the lease runs out", async || {

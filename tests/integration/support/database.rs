@@ -98,6 +98,13 @@ impl Database {
     }
 
     /// NULL comes as an empty string.
+    /// Holds every sale's lock until it is dropped.
+    pub async fn lock_sales(&self) -> Conn {
+        let mut rival = self.connect().await;
+        rival.query_drop("BEGIN; SELECT 1 FROM flashgate_sales FOR UPDATE").await.unwrap();
+        rival
+    }
+
     pub async fn query(&self, sql: &str) -> Vec<Vec<String>> {
         let rows: Vec<Row> = self.connect().await.query(sql).await.unwrap();
         let text = |value| mysql_async::from_value::<Option<String>>(value).unwrap_or_default();
