@@ -6,6 +6,7 @@ mod buyers;
 mod client;
 mod connections;
 mod cors;
+mod crowding;
 mod identity;
 mod jwt;
 mod listener;

@@ -27,6 +27,7 @@ use tokio::{
 
 use super::{
     Api, Audience, admin, buyers,
+    crowding::Unanswered,
     reply::{Reply, later},
     threads::THREADS,
 };
@@ -103,7 +104,7 @@ impl Connections {
 
 async fn serve(stream: net::TcpStream, api: Arc<Api>, audience: Audience, peer: IpAddr, idle_since: Arc<IdleSince>) {
     let Ok(stream) = TcpStream::from_std(stream) else { return };
-    let finish = |mut reply: Reply| {
+    let finish = |mut reply: Reply, _: Unanswered| {
         if api.is_draining() {
             // Told in a reply, a client cannot send its next request into a closing socket.
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -117,7 +118,8 @@ async fn serve(stream: net::TcpStream, api: Arc<Api>, audience: Audience, peer: 
             Audience::Buyers => buyers::answer(&api, peer, request),
             Audience::Shop => later(admin::answer(&api, request)),
         };
-        answer.map(finish)
+        let unanswered = Unanswered::count();
+        answer.map(move |reply| finish(reply, unanswered))
     });
     let mut settings = http1::Builder::new();
     // With half_close, a request runs to its end and is counted even if the client has gone.

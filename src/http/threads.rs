@@ -8,6 +8,8 @@ use std::{future::pending, sync::LazyLock, thread};
 
 use tokio::runtime::{Builder, Handle};
 
+use super::crowding::let_requests_gather;
+
 /// Started with the first listener, and never stopped.
 pub static THREADS: LazyLock<Threads> = LazyLock::new(|| {
     let cores = thread::available_parallelism().map_or(1, usize::from);
@@ -23,7 +25,8 @@ pub struct Threads {
 fn start(name: &str) -> Handle {
     // Answers and new connections come from other threads. By default they get one turn in 31,
     // and a flood of losers would starve them.
-    let runtime = Builder::new_current_thread().global_queue_interval(2).enable_all().build();
+    let runtime =
+        Builder::new_current_thread().global_queue_interval(2).on_thread_park(let_requests_gather).enable_all().build();
     let runtime = runtime.expect("a runtime can be made");
     let handle = runtime.handle().clone();
     let thread = thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(pending::<()>()));
