@@ -4,6 +4,7 @@ mod admin;
 mod bodies;
 mod buyers;
 mod client;
+mod common;
 mod connections;
 mod cors;
 mod crowding;

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{
     Api, Audience, bodies,
-    buyers::{sale_reply, settle},
+    common::{sale_reply, settle},
     openapi,
     problem::Problem,
     reply::{self, Reply},

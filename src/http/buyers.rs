@@ -12,14 +12,16 @@ use hyper::{
 use tokio::time::Instant;
 
 use super::{
-    Api, Audience, bodies, openapi,
+    Api, Audience, bodies,
+    common::{sale_reply, settle},
+    openapi,
     problem::Problem,
     purchase,
     reply::{self, Answer, Reply, WithHeader, later, now},
     request::{Received, SalePath, allow, no_order, no_route, no_sale, order_id, parameter, read_body},
 };
 use crate::{
-    domain::{Action, Buyer, Code, Failure, Settled, Settlement},
+    domain::{Action, Buyer, Code, Failure},
     sales::RunningSale,
 };
 
@@ -103,20 +105,8 @@ fn state(api: &Api, sale: &RunningSale) -> Result<Reply, Problem> {
     Ok(reply.with(CACHE_CONTROL, HeaderValue::from_static("public, max-age=1")))
 }
 
-pub fn sale_reply(RunningSale { book, .. }: &RunningSale) -> Reply {
-    reply::json(StatusCode::OK, &bodies::Sale::new(book.name(), &book.latest(), book.now()))
-}
-
 async fn orders(sale: &RunningSale, buyer: &Buyer, head: &Parts, deadline: Instant) -> Result<Reply, Problem> {
     let after = parameter(head, "after").map(|id| order_id(&id)).transpose()?.map_or(0, |id| id.seq);
     let orders = sale.book.orders_of(buyer, after, ORDERS_IN_PAGE, deadline).await?;
     Ok(reply::json(StatusCode::OK, &bodies::Orders { orders: bodies::Order::list(sale.book.name(), &orders) }))
-}
-
-pub async fn settle(sale: &RunningSale, id: &str, action: Action, deadline: Instant) -> Result<Reply, Problem> {
-    match sale.settle(Settlement { order: order_id(id)?, action }, deadline).await? {
-        Settled::Done(order) => Ok(reply::json(StatusCode::OK, &bodies::Order::new(sale.book.name(), &order))),
-        Settled::WrongStatus(order) => Err(Problem::wrong_status(sale.book.name(), &order)),
-        Settled::NotFound => Err(no_order()),
-    }
 }
