@@ -32,7 +32,7 @@ use crate::{
     telemetry,
 };
 
-/// How many batches like this one the other replicas may have sold without this one knowing.
+/// Room for other replicas, each with a batch like this one, of which this replica knows nothing yet.
 const RIVAL_BATCHES: u64 = 16;
 
 /// What stages are made from.
@@ -111,7 +111,8 @@ impl Chain {
         rest
     }
 
-    /// Advice keeps losers from the lock, and there are none while the units are plenty.
+    /// Advice keeps losers from the lock. While units are plenty, the only ones that it would add
+    /// are buyers who have only just asked at another replica.
     fn needs_no_advice(&self, batch: &Batch) -> bool {
         let (sale, now) = (self.book.latest(), self.book.now());
         let rivals = (batch.entries.len() as u64 - 1) * RIVAL_BATCHES;

@@ -23,6 +23,7 @@ pub trait Stage: Send + Sync {
 
     /// A question to Redis, in place of `run`, whose answer only saves the ledger work. Those of
     /// stages that stand side by side share a round trip, and their findings are noted in order.
+    /// The next stage may not wait for them, so what is known already goes on the batch at once.
     fn ask(&self, _batch: &mut Batch) -> Option<BoxFuture<'_, Option<Finding>>> {
         None
     }

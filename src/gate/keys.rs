@@ -24,7 +24,7 @@ impl Keys {
     }
 
     pub(super) fn seen(self) -> String {
-        self.name("seen", "")
+        self.name("seen-log", "")
     }
 
     pub(super) fn lock(self) -> String {

@@ -19,6 +19,8 @@ use crate::domain::Buyer;
 
 /// A full log starts again, and a replica that had not read it takes those buyers for new.
 const MOST_LOG_BYTES: u64 = 1 << 20;
+/// A replica that is further behind, as after a start or an edit, skips the older buyers.
+const MOST_READ_BYTES: u64 = 1 << 17;
 const SLOTS: usize = 1 << 20;
 
 /// Stands for one buyer in one run of a sale.
@@ -73,7 +75,7 @@ impl Seen {
     pub async fn exchange(&self, keys: Keys, buyers: &[Digest]) -> Result<Vec<Digest>, Down> {
         let mut tell = script!("tell");
         tell.key(keys.seen()).arg(buyers.as_flattened()).arg(self.bytes_read.load(Relaxed));
-        tell.arg(MOST_LOG_BYTES).arg(millis(self.key_ttl));
+        tell.arg(MOST_READ_BYTES).arg(MOST_LOG_BYTES).arg(millis(self.key_ttl));
         let (unread, length): (Vec<u8>, u64) = self.gate.main.run(&tell).await?;
         self.bytes_read.store(length, Relaxed);
         let elsewhere = unread.as_chunks().0;

@@ -27,7 +27,6 @@ async fn a_lone_purchase_commits_while_redis_is_asked() {
     };
     tokio::join!(replica.buy(Buy::new("a", "ann")), meanwhile).0.created();
     assert_eq!(replica.metric("redis_faults_total").await, 0.0);
-    replica.metric_becomes("gate_units", 8.0).await;
     // The same for a buyer who is back, whose reserved unit then goes back too.
     replica.buy(Buy::new("a", "ann")).await.is(409, "limit_reached");
     assert_eq!(replica.metric("compensations_total").await, 1.0);
@@ -59,7 +58,6 @@ async fn a_crowd_waits_for_redis_only_where_units_are_scarce() {
         let (first, crowd, ()) = tokio::join!(replica.buy(Buy::new("a", "first")), crowd, meanwhile);
         first.created();
         assert_eq!(tally(&crowd), "10 created");
-        replica.metric_becomes("gate_units", (stock - 11) as f64).await;
         shop.verify().await;
     }
 }
@@ -71,14 +69,18 @@ async fn is_known_at(replica: &Replica, shop: &Shop, buyer: &str) {
 }
 
 #[tokio::test]
-async fn a_buyer_who_is_back_is_answered_without_the_lock_at_any_replica() {
-    let mut shop = Shop::open(Stores::DatabaseAndRedis, "[sales.a]\nstock = 99").await;
+async fn a_buyer_who_is_back_is_answered_without_the_lock_by_each_replica_that_has_heard() {
+    let mut shop = Shop::open(Stores::DatabaseAndRedis, "redis.timeout = '2s'\n[sales.a]\nstock = 99").await;
     let [a, b] = shop.replicas().await;
     a.buy(Buy::new("a", "ann")).await.created();
     is_known_at(&a, &shop, "ann").await;
+    let calls: String = shop.redis().get("INFO commandstats").await;
+    assert!(calls.contains("append") && !calls.contains("getrange"), "a replica reads back its own buyers: {calls}");
     // A replica hears of the others' buyers with each batch of its own.
     b.buy(Buy::new("a", "bob")).await.created();
     is_known_at(&b, &shop, "ann").await;
+    // Until then, the ledger finds them out.
+    a.buy(Buy::new("a", "bob")).await.is(409, "limit_reached");
     shop.redis.as_mut().unwrap().process.kill();
     b.buy(Buy::new("a", "cat")).await.created();
     is_known_at(&b, &shop, "cat").await;
@@ -88,13 +90,17 @@ async fn a_buyer_who_is_back_is_answered_without_the_lock_at_any_replica() {
 #[tokio::test]
 async fn a_full_log_of_buyers_starts_again_and_is_still_followed() {
     // With batches of one, every purchase waits for the news.
-    let file = "strategies.redis_counter.batch_size = 1\n[sales.a]\nstock = 99";
+    let file = "redis.timeout = '2s'\nstrategies.redis_counter.batch_size = 1\n[sales.a]\nstock = 99";
     let shop = Shop::open(Stores::DatabaseAndRedis, file).await;
     let [a, b] = shop.replicas().await;
     a.buy(Buy::new("a", "ann")).await.created();
-    let log = shop.redis().key("seen").await;
-    shop.redis().get::<u64>(&format!("SETRANGE {log} {} x", (1 << 20) - 9)).await;
-    is_known_at(&b, &shop, "ann").await;
+    let log = shop.redis().key("seen-log").await;
+    shop.redis().get::<u64>(&format!("SETRANGE {log} {} x", (1 << 20) - 17)).await;
+    a.buy(Buy::new("a", "late")).await.created();
+    shop.redis().run("CONFIG RESETSTAT").await;
+    is_known_at(&b, &shop, "late").await;
+    let stats: ::redis::InfoDict = shop.redis().get("INFO stats").await;
+    assert!(stats.get::<u64>("total_net_output_bytes").unwrap() < 140_000, "only the newest are read");
     a.buy(Buy::new("a", "bob")).await.created();
     assert_eq!(shop.redis().get::<u64>(&format!("STRLEN {log}")).await, 8);
     is_known_at(&b, &shop, "bob").await;

@@ -51,7 +51,7 @@ async fn wrong_requests_name_the_cause_and_change_nothing() {
         assert_contains(reply.json["detail"].as_str().unwrap(), cause);
     }
     assert_eq!(replica.metric("batch_size_count").await, 0.0);
-    assert!(shop.redis().keys("seen").await.is_empty());
+    assert!(shop.redis().keys("seen-log").await.is_empty());
     assert!(shop.orders().await.is_empty());
     shop.verify().await;
 }

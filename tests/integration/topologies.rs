@@ -142,7 +142,7 @@ async fn both_stores_are_reached_over_tls_and_only_with_the_right_authority() {
 
     let replica = start().await;
     assert_eq!(tally(&replica.crowd(buyers("a", 0..6)).await), "5 created, 1 sold_out");
-    redis.key("seen").await;
+    redis.key("seen-log").await;
 
     shop.edit(&file("ca.pem", "other.pem"));
     let replica = start().await;

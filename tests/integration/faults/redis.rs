@@ -50,7 +50,7 @@ async fn redis_comes_back_from_an_old_snapshot() {
     scene.shop.redis().run("SAVE").await;
     scene.sells().await;
     scene.shop.redis.as_mut().unwrap().process.restart().await;
-    assert!(!scene.shop.redis().keys("seen").await.is_empty());
+    assert!(!scene.shop.redis().keys("seen-log").await.is_empty());
     scene.finish().await;
 }
 

@@ -97,7 +97,6 @@ impl Database {
         connection.unwrap()
     }
 
-    /// NULL comes as an empty string.
     /// Holds every sale's lock until it is dropped.
     pub async fn lock_sales(&self) -> Conn {
         let mut rival = self.connect().await;
@@ -105,6 +104,7 @@ impl Database {
         rival
     }
 
+    /// NULL comes as an empty string.
     pub async fn query(&self, sql: &str) -> Vec<Vec<String>> {
         let rows: Vec<Row> = self.connect().await.query(sql).await.unwrap();
         let text = |value| mysql_async::from_value::<Option<String>>(value).unwrap_or_default();
