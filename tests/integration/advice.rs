@@ -27,6 +27,7 @@ async fn a_lone_purchase_commits_while_redis_is_asked() {
     };
     tokio::join!(replica.buy(Buy::new("a", "ann")), meanwhile).0.created();
     assert_eq!(replica.metric("redis_faults_total").await, 0.0);
+    replica.metric_becomes("gate_units", 8.0).await;
     // The same for a buyer who is back, whose reserved unit then goes back too.
     replica.buy(Buy::new("a", "ann")).await.is(409, "limit_reached");
     assert_eq!(replica.metric("compensations_total").await, 1.0);
@@ -58,6 +59,7 @@ async fn a_crowd_waits_for_redis_only_where_units_are_scarce() {
         let (first, crowd, ()) = tokio::join!(replica.buy(Buy::new("a", "first")), crowd, meanwhile);
         first.created();
         assert_eq!(tally(&crowd), "10 created");
+        replica.metric_becomes("gate_units", (stock - 11) as f64).await;
         shop.verify().await;
     }
 }
