@@ -1,6 +1,8 @@
 //! `dedup`: spots buyers who have asked before. They get none of the reserved units, and `commit`
 //! reads their orders before it takes the lock for them.
 
+use std::cell::LazyCell;
+
 use foldhash::HashSet;
 use futures_util::future::{BoxFuture, FutureExt};
 
@@ -19,8 +21,10 @@ impl Stage for Dedup {
 
 impl Dedup {
     async fn exchange(&self, keys: Keys, buyers: Vec<Digest>) -> Option<Finding> {
-        let elsewhere = HashSet::from_iter(self.0.exchange(keys, &buyers).await.ok()?);
+        let elsewhere = self.0.exchange(keys, &buyers).await.ok()?;
         Some(Box::new(move |batch| {
+            // Where the commit did not wait, no entry is open and the set is not needed.
+            let elsewhere = LazyCell::new(|| HashSet::from_iter(elsewhere));
             batch.open().for_each(|entry| entry.seen |= elsewhere.contains(&keys.digest(&entry.purchase.buyer)));
         }))
     }
