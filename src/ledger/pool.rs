@@ -89,6 +89,16 @@ impl Session<'_> {
         self.recover(connection, result).await
     }
 
+    /// Runs statements that begin a transaction, and rolls it back unless `condition` then holds.
+    pub async fn begin_if(&mut self, sql: &str, condition: &str) -> Result<bool, Fault> {
+        self.in_transaction = true;
+        let holds = !self.run(&format!("{sql} SELECT 1 WHERE {condition}")).await?.is_empty();
+        if !holds {
+            self.transact(self.rollback).await?;
+        }
+        Ok(holds)
+    }
+
     /// Runs statements that end a transaction, and may also begin it.
     pub async fn transact(&mut self, sql: &str) -> Result<(), Fault> {
         self.in_transaction = true;

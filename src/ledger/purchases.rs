@@ -44,7 +44,7 @@ impl Book {
         in_doubt: &InDoubt,
     ) -> Result<Vec<Verdict>, Fault> {
         let (turn, mut session) = self.take_turn(deadline).await?;
-        if let Some(verdicts) = self.buy_in_one_trip(&mut session, requests, in_doubt).await? {
+        if let Some(verdicts) = self.buy_unread(&mut session, requests, in_doubt).await? {
             return Ok(verdicts);
         }
         self.buy_under_lock(self.lock_in(turn, session).await?, requests, |request| request.seen, in_doubt).await

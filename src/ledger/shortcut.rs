@@ -1,7 +1,7 @@
-//! Sells to a batch of strangers in one round trip, where this replica already knows the sale's row.
+//! Sells to a batch of strangers with no read, where this replica already knows the sale's row.
 //!
 //! The batch is decided first. The transaction then locks the row, and goes on only if the row and
-//! the clock are what the decision took them to be. Otherwise it ends in a conflict.
+//! the clock are what the decision took them to be. Otherwise it is rolled back.
 
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
@@ -13,14 +13,14 @@ const SLACK: Duration = Duration::from_millis(100);
 
 impl Book {
     /// To be called in this replica's turn. `None` if the batch must take the long way.
-    pub(super) async fn buy_in_one_trip(
+    pub(super) async fn buy_unread(
         &self,
         session: &mut Session<'_>,
         requests: &[Request<'_>],
         in_doubt: &InDoubt,
     ) -> Result<Option<Vec<Verdict>>, Fault> {
         let needs_reading = |request: &Request<'_>| request.seen || request.purchase.ticket.is_some();
-        if !self.knew_row.load(Relaxed) || session.prefers_bulk(requests.len()) || requests.iter().any(needs_reading) {
+        if !self.knew_row.load(Relaxed) || requests.iter().any(needs_reading) {
             return Ok(None);
         }
         let (known, now) = (self.latest(), self.now());
@@ -32,16 +32,22 @@ impl Book {
             return Ok(None);
         }
         let dialect = self.ledger.dialect();
-        let is_in_time = sql!(dialect.clock, " BETWEEN ", now, " AND ", now + SLACK);
-        let transaction = sql!(
-            dialect.begin,
-            sale_row::update_if_unchanged(&self.name, &known, &sale),
-            orders::insert(&known, &created).to_sql(Some(sql!(dialect.changed_rows, " = 1 AND ", is_in_time))),
-            holds::record(&known, &created),
-            dialect.commit
-        );
+        let lock = sql!(dialect.begin, sale_row::update_if_unchanged(&self.name, &known, &sale));
+        let is_as_decided =
+            sql!(dialect.changed_rows, " = 1 AND ", dialect.clock, " BETWEEN ", now, " AND ", now + SLACK);
+        let insert = orders::insert(&known, &created);
+        let commit = sql!(holds::record(&known, &created), dialect.commit);
         self.knew_row.store(false, Relaxed);
-        session.transact(&transaction).await.map_err(|fault| in_doubt.note(fault.of_commit(), &created))?;
+        let last_trip = if session.prefers_bulk(created.len()) {
+            if !session.begin_if(&lock, &is_as_decided).await? {
+                return Ok(None);
+            }
+            session.bulk_insert(insert).await?;
+            commit
+        } else {
+            sql!(lock, insert.to_sql(Some(is_as_decided)), commit)
+        };
+        session.transact(&last_trip).await.map_err(|fault| in_doubt.note(fault.of_commit(), &created))?;
         self.knew_row.store(true, Relaxed);
         self.observe(&sale, known.version);
         Ok(Some(verdicts))

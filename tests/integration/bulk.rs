@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use futures_util::future::try_join_all;
+use mysql_async::prelude::Queryable;
 
 use crate::{
     on_each_ledger,
@@ -27,7 +28,12 @@ fn strangers(numbers: Range<usize>) -> impl Iterator<Item = Buy> {
 }
 
 /// Keeps the sale's lock from a purchase of its own, until all 100 `buys` wait behind it.
-async fn in_one_batch(shop: &Shop, replica: &Replica, buys: Vec<Buy>, before_release: impl FnOnce()) -> Vec<Reply> {
+async fn in_one_batch(
+    shop: &Shop,
+    replica: &Replica,
+    buys: Vec<Buy>,
+    before_release: impl AsyncFnOnce(),
+) -> Vec<Reply> {
     let rival: Box<dyn Send> = match &shop.database {
         Some(database) => Box::new(database.lock_sales().await),
         None => {
@@ -51,7 +57,7 @@ async fn in_one_batch(shop: &Shop, replica: &Replica, buys: Vec<Buy>, before_rel
                 replica.metric_becomes("queue_depth", depth.into()).await;
             }
         }
-        before_release();
+        before_release().await;
         drop(rival);
         try_join_all(replies).await.unwrap()
     };
@@ -68,7 +74,7 @@ async fn every_column_is_stored_as_it_was_told(stores: Stores) {
         [Buy::new("a", buyer(number)).item("x"), Buy::new("a", buyer(number)).item("\u{978b} 'y'").quantity(3)]
     };
     let buys: Vec<_> = (0..50).flat_map(twice).enumerate().map(|(key, buy)| buy.key(key)).collect();
-    let replies = in_one_batch(&shop, &replica, buys.clone(), || {}).await;
+    let replies = in_one_batch(&shop, &replica, buys.clone(), async || {}).await;
     assert!(replies.iter().all(|reply| reply.status == 201), "{}", tally(&replies));
 
     replica.shows("a", "held", 0).await;
@@ -88,7 +94,7 @@ async fn a_returning_buyer_in_a_crowd_of_strangers_is_found_out(stores: Stores) 
     for (round, place) in [0, 50, 99].into_iter().enumerate() {
         let mut buys: Vec<_> = strangers(round * 99..(round + 1) * 99).collect();
         buys.insert(place, ann.clone());
-        let mut replies = in_one_batch(&shop, &replica, buys, || {}).await;
+        let mut replies = in_one_batch(&shop, &replica, buys, async || {}).await;
         replies.remove(place).is(409, "limit_reached");
         assert!(replies.iter().all(|reply| reply.status == 201), "{}", tally(&replies));
     }
@@ -104,18 +110,58 @@ async fn the_rows_take_one_round_trip_and_a_lost_reply_is_made_good() {
     let replica = shop.replica_with(|serve| serve.env("FLASHGATE_DATABASE__URL", url)).await;
     let inserts = async || shop.query("SHOW GLOBAL STATUS LIKE 'Com_insert'").await[0][1].parse::<u32>().unwrap();
     let before = inserts().await;
-    in_one_batch(&shop, &replica, strangers(0..100).collect(), || {}).await;
+    in_one_batch(&shop, &replica, strangers(0..100).collect(), async || {}).await;
     assert_eq!(inserts().await, before + 1);
 
     // MySQL has no bulk command, so there the buyers go as hex in the statement with the commit.
     let is_mariadb = shop.query("SELECT VERSION()").await[0][0].contains("MariaDB");
     let rows = if is_mariadb { "buyer-150" } else { "62757965722d" };
     for (numbers, pattern) in [(100..200, rows), (200..300, "UPDATE flashgate_sales SET")] {
-        let arm = || proxy.arm(pattern, Trap::CutReply);
+        let arm = async || proxy.arm(pattern, Trap::CutReply);
         let replies = in_one_batch(&shop, &replica, strangers(numbers).collect(), arm).await;
         assert!(replies.iter().all(|reply| reply.status == 201), "{}", tally(&replies));
         assert!(proxy.has_sprung());
     }
     assert_eq!(shop.sold("a").await, 300);
+    shop.verify().await;
+}
+
+#[tokio::test]
+async fn a_commit_whose_reply_is_lost_is_made_good() {
+    let shop = Shop::open(Stores::Database, &format!("{FILE}hold_ttl = '1h'")).await;
+    let proxy = Proxy::to(shop.database().process.port).await;
+    let url = Database::url_through(proxy.port);
+    let replica = shop.replica_with(|serve| serve.env("FLASHGATE_DATABASE__URL", url)).await;
+    // The holds' deadline goes with the commit.
+    let arm = async || proxy.arm("INSERT INTO flashgate_holds", Trap::CutReply);
+    let replies = in_one_batch(&shop, &replica, strangers(0..100).collect(), arm).await;
+    assert!(replies.iter().all(|reply| reply.status == 201), "{}", tally(&replies));
+    assert!(proxy.has_sprung());
+    assert_eq!(shop.sold("a").await, 100);
+    shop.verify().await;
+}
+
+#[tokio::test]
+async fn a_row_that_changes_just_before_the_batch_is_not_sold_from() {
+    let shop = Shop::open(Stores::Database, FILE).await;
+    let replica = shop.replica().await;
+    let mut other = shop.database().connect().await;
+    // It takes the lock after the first purchase has read the row. With the version unchanged, no
+    // poll tells the replica of it.
+    let pausing = r#"UPDATE flashgate_sales SET state = REPLACE(state, '"paused":false', '"paused":true')"#;
+    let queue_for_lock = async || {
+        tokio::spawn(async move { other.query_drop(pausing).await.unwrap() });
+        let waiting = "SELECT 1 FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT'";
+        let both_wait = async || {
+            // The table is refreshed only once it has gone unread for 100 ms.
+            pause(150).await;
+            shop.query(waiting).await.len() == 2
+        };
+        eventually("both wait for the lock", both_wait).await;
+    };
+    for reply in in_one_batch(&shop, &replica, strangers(0..100).collect(), queue_for_lock).await {
+        reply.is(409, "paused");
+    }
+    assert_eq!(shop.sold("a").await, 0);
     shop.verify().await;
 }
