@@ -26,7 +26,7 @@ use self::{
 };
 use crate::{
     config::{Plan, StageName},
-    domain::{Purchase, Refusal},
+    domain::{Item, Purchase, Refusal},
     gate::{Gate, Seen, Shelf},
     ledger::Book,
     telemetry,
@@ -116,8 +116,8 @@ impl Chain {
     fn needs_no_advice(&self, batch: &Batch) -> bool {
         let (sale, now) = (self.book.latest(), self.book.now());
         let rivals = (batch.entries.len() as u64 - 1) * RIVAL_BATCHES;
-        let is_plenty = |item| sale.closure(item, now).is_none() && sale.available(item) > rivals;
-        self.gathers_crowds && batch.purchases().all(|purchase| is_plenty(&purchase.item))
+        let is_plenty = |item: &&Item| sale.closure(item, now).is_none() && sale.available(item) > rivals;
+        self.gathers_crowds && batch.wanted().keys().all(is_plenty)
     }
 
     pub async fn prepare(&self) -> bool {

@@ -65,6 +65,15 @@ impl Batch {
         self.entries.iter().filter(|entry| entry.answer.is_none()).map(|entry| &entry.purchase)
     }
 
+    /// The units of each item that they ask for.
+    pub(super) fn wanted(&self) -> BTreeMap<&Item, u64> {
+        let mut wanted = BTreeMap::new();
+        for purchase in self.purchases() {
+            *wanted.entry(&purchase.item).or_default() += u64::from(purchase.quantity);
+        }
+        wanted
+    }
+
     /// The entries of those purchases.
     pub(super) fn open(&mut self) -> impl Iterator<Item = &mut Entry> {
         self.entries.iter_mut().filter(|entry| entry.answer.is_none())

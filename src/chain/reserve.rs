@@ -26,11 +26,7 @@ pub struct Reserve {
 #[async_trait]
 impl Stage for Reserve {
     fn ask(&self, batch: &mut Batch) -> Option<BoxFuture<'_, Option<Finding>>> {
-        let mut wanted = BTreeMap::<&Item, u64>::new();
-        for purchase in batch.purchases() {
-            *wanted.entry(&purchase.item).or_default() += u64::from(purchase.quantity);
-        }
-        let wanted: Vec<_> = wanted.into_iter().map(|(item, units)| (item.clone(), units)).collect();
+        let wanted: Vec<_> = batch.wanted().into_iter().map(|(item, units)| (item.clone(), units)).collect();
         (!wanted.is_empty()).then(|| self.take(batch.keys, wanted).boxed())
     }
 

@@ -1,6 +1,6 @@
 //! Who gets the units.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet, HashSetExt};
 
 use super::{Buyer, Key, Order, OrderId, Purchase, Refusal, Sale, Status, Time, Verdict};
 
@@ -59,17 +59,20 @@ fn refusal(sale: &Sale, history: &History, purchase: &Purchase, now: Time) -> Op
 pub fn decide<'a>(
     sale: &mut Sale,
     mut histories: Histories,
-    purchases: impl ExactSizeIterator<Item = &'a Purchase>,
+    purchases: impl ExactSizeIterator<Item = &'a Purchase> + Clone,
     now: Time,
 ) -> Vec<Verdict> {
-    histories.reserve(purchases.len());
+    // Nearly every buyer asks just once in a batch, and their new order bears on nothing else in it.
+    let mut buyers = HashSet::with_capacity(purchases.len());
+    let repeaters: HashSet<_> =
+        purchases.clone().map(|purchase| &purchase.buyer).filter(|buyer| !buyers.insert(*buyer)).collect();
     let verdict = |purchase: &Purchase| {
         judge(sale, &histories, purchase, now).unwrap_or_else(|| {
-            let history = histories.entry(purchase.buyer.clone()).or_default();
-            let order = sell(sale, purchase, history.0.is_empty(), now);
-            // Nearly every buyer has just the one.
-            history.0.reserve_exact(1);
-            history.0.push(order.clone());
+            let is_first = histories.get(&purchase.buyer).is_none_or(|history| history.0.is_empty());
+            let order = sell(sale, purchase, is_first, now);
+            if repeaters.contains(&purchase.buyer) {
+                histories.entry(purchase.buyer.clone()).or_default().0.push(order.clone());
+            }
             Verdict::Created(order)
         })
     };
