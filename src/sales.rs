@@ -7,6 +7,7 @@ mod lane;
 mod line;
 mod offer;
 mod outcomes;
+mod replies;
 mod running;
 mod upkeep;
 mod workers;

@@ -37,8 +37,10 @@ const MAX_HEAD_BYTES: usize = 16 * 1024;
 /// While stopping, time enough for a request on its way to arrive, or a reply to leave.
 const LAST_CALL: Duration = Duration::from_millis(250);
 
-/// `None` while a request is being answered, which has a deadline of its own.
-type IdleSince = Mutex<Option<Instant>>;
+/// `None` while a request is being answered, which has a deadline of its own. It is aligned so as
+/// not to share a cache line with that of another thread's connection.
+#[repr(align(128))]
+struct IdleSince(Mutex<Option<Instant>>);
 
 pub struct Connections {
     tasks: JoinSet<()>,
@@ -66,7 +68,7 @@ impl Connections {
         // Its own thread will watch it, in place of the listener's.
         let Ok(stream) = stream.into_std() else { return };
         let thread = (0..self.loads.len()).min_by_key(|thread| self.loads[*thread]).expect("there is a thread");
-        let idle_since = Arc::new(Mutex::new(Some(Instant::now())));
+        let idle_since = Arc::new(IdleSince(Mutex::new(Some(Instant::now()))));
         let serving = serve(stream, api, audience, peer, idle_since.clone());
         let task = self.tasks.spawn_on(serving, &THREADS.requests[thread]);
         self.loads[thread] += 1;
@@ -86,7 +88,7 @@ impl Connections {
     pub fn close_idle(&self, limit: Duration) {
         let now = Instant::now();
         for Open { task, idle_since, .. } in self.open.values() {
-            if idle_since.lock().is_some_and(|since| since + limit < now) {
+            if idle_since.0.lock().is_some_and(|since| since + limit < now) {
                 task.abort();
             }
         }
@@ -109,11 +111,11 @@ async fn serve(stream: net::TcpStream, api: Arc<Api>, audience: Audience, peer: 
             // Told in a reply, a client cannot send its next request into a closing socket.
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        *idle_since.lock() = Some(Instant::now());
+        *idle_since.0.lock() = Some(Instant::now());
         Ok::<_, Infallible>(reply)
     };
     let service = service_fn(|request| {
-        *idle_since.lock() = None;
+        *idle_since.0.lock() = None;
         let answer = match audience {
             Audience::Buyers => buyers::answer(&api, peer, request),
             Audience::Shop => later(admin::answer(&api, request)),
@@ -124,6 +126,8 @@ async fn serve(stream: net::TcpStream, api: Arc<Api>, audience: Audience, peer: 
     let mut settings = http1::Builder::new();
     // With half_close, a request runs to its end and is counted even if the client has gone.
     settings.half_close(true).writev(false).max_buf_size(MAX_HEAD_BYTES).header_read_timeout(None);
+    // Boxed here, so that it lies among this thread's memory and not the listener's.
+    let connection = Box::pin(settings.serve_connection(TokioIo::new(stream), service));
     // A client's errors are its own.
-    drop(settings.serve_connection(TokioIo::new(stream), service).await);
+    drop(connection.await);
 }

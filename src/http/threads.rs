@@ -23,11 +23,16 @@ pub struct Threads {
 }
 
 fn start(name: &str) -> Handle {
-    // Answers and new connections come from other threads, and go first. By default they get one
-    // turn in 31, and a flood of losers would starve them.
-    let runtime =
-        Builder::new_current_thread().global_queue_interval(1).on_thread_park(let_requests_gather).enable_all().build();
-    let runtime = runtime.expect("a runtime can be made");
+    let runtime = Builder::new_current_thread()
+        // Answers and new connections come from other threads, and go first. By default they get one
+        // turn in 31, and a flood of losers would starve them.
+        .global_queue_interval(1)
+        // Requests that arrive would only queue behind a batch's answers, so there is no hurry to look.
+        .event_interval(400)
+        .on_thread_park(let_requests_gather)
+        .enable_all()
+        .build()
+        .expect("a runtime can be made");
     let handle = runtime.handle().clone();
     let thread = thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(pending::<()>()));
     thread.expect("a thread can be started");

@@ -4,18 +4,15 @@
 //! one. The lane's task owns the jobs, so a client that hangs up cancels nothing. It exists only
 //! while there is work, so an idle sale costs nothing.
 
-use std::{
-    collections::VecDeque,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::{sync::oneshot, time::Instant};
+use tokio::time::Instant;
 
-use super::Shared;
+use super::{
+    Shared,
+    replies::{Pending, Replies},
+};
 use crate::domain::Failure;
 
 /// A job with less time left than this is refused, as it would rush its whole batch.
@@ -32,35 +29,6 @@ pub trait Worker: Send + Sync + 'static {
         deadline: Instant,
         replies: Replies<Self::Answer>,
     ) -> impl Future<Output = ()> + Send;
-}
-
-pub struct Pending<A>(oneshot::Receiver<Result<A, Failure>>);
-
-impl<A> Future for Pending<A> {
-    type Output = Result<A, Failure>;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.0).poll(context).map(|answer| answer.unwrap_or(Err(Failure::OutcomeUnknown)))
-    }
-}
-
-pub struct Replies<A>(Vec<oneshot::Sender<Result<A, Failure>>>);
-
-impl<A> Replies<A> {
-    /// One answer for each job, in order.
-    pub fn send(self, answers: impl IntoIterator<Item = Result<A, Failure>>) {
-        for (reply, answer) in self.0.into_iter().zip(answers) {
-            // The client may have gone.
-            drop(reply.send(answer));
-        }
-    }
-
-    pub fn send_all(self, answers: Result<Vec<A>, impl Into<Failure>>) {
-        match answers.map_err(Into::into) {
-            Ok(answers) => self.send(answers.into_iter().map(Ok)),
-            Err(failure) => self.send(std::iter::repeat_with(|| Err(failure))),
-        }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -108,25 +76,23 @@ impl<W: Worker> Lane<W> {
 
     /// Queues the job at once, so that the future which waits for the answer is small.
     pub fn submit(self: &Arc<Self>, job: W::Job, deadline: Instant) -> Pending<W::Answer> {
-        let (reply, answer) = oneshot::channel();
         let mut queue = self.queue.lock();
         if queue.depth(self.limits.batch_size) >= self.limits.depth {
-            drop(reply.send(Err(Failure::Unavailable)));
-            return Pending(answer);
+            return Pending::failed(Failure::Unavailable);
         }
         let batch = match queue.batches.back_mut() {
             Some(last) if last.jobs.len() < self.limits.batch_size => last,
-            _ => queue.batches.push_back_mut(Waiting { jobs: vec![], replies: Replies(vec![]), deadlines: vec![] }),
+            _ => queue.batches.push_back_mut(Waiting { jobs: vec![], replies: Replies::new(), deadlines: vec![] }),
         };
         batch.jobs.push(job);
-        batch.replies.0.push(reply);
+        let answer = batch.replies.promise();
         batch.deadlines.push(deadline);
         if queue.running < self.limits.batches_at_once {
             queue.running += 1;
             drop(queue);
             self.shared.spawn(self.clone().run());
         }
-        Pending(answer)
+        answer
     }
 
     async fn run(self: Arc<Self>) {
@@ -151,11 +117,10 @@ impl<W: Worker> Lane<W> {
 
 impl<W: Worker> Waiting<W> {
     fn refuse_due_before(&mut self, limit: Instant) {
-        let in_time = || self.deadlines.iter().map(|deadline| *deadline >= limit);
-        let (mut of_jobs, mut of_replies) = (in_time(), in_time());
-        self.jobs.retain(|_| of_jobs.next() == Some(true));
-        let late = self.replies.0.extract_if(.., |_| of_replies.next() == Some(false));
-        late.for_each(|reply| drop(reply.send(Err(Failure::Unavailable))));
+        let late = || self.deadlines.iter().map(|deadline| *deadline < limit);
+        let mut of_jobs = late();
+        self.jobs.retain(|_| of_jobs.next() == Some(false));
+        self.replies.refuse(late());
         self.deadlines.retain(|deadline| *deadline >= limit);
     }
 }
@@ -179,14 +144,15 @@ mod tests {
     async fn late_jobs_are_refused_and_the_rest_keep_their_own_answers() {
         let (jobs, start) = (vec![1, 9, 2, 8, 7, 3], Instant::now());
         let after = |seconds| start + Duration::from_secs(seconds);
-        let (senders, receivers): (_, Vec<_>) = jobs.iter().map(|_| oneshot::channel()).unzip();
+        let mut replies = Replies::new();
+        let pending: Vec<_> = jobs.iter().map(|_| replies.promise()).collect();
         let deadlines = jobs.iter().copied().map(after).collect();
-        let mut batch = Waiting::<Echo> { jobs, replies: Replies(senders), deadlines };
+        let mut batch = Waiting::<Echo> { jobs, replies, deadlines };
         batch.refuse_due_before(after(5));
         assert_eq!(batch.deadlines, [9, 8, 7].map(after));
         Echo.work(batch.jobs, start, batch.replies).await;
         let late = Err(Failure::Unavailable);
-        let answers = futures_util::future::join_all(receivers.into_iter().map(Pending)).await;
+        let answers = futures_util::future::join_all(pending).await;
         assert_eq!(answers, [late, Ok(9), late, Ok(8), Ok(7), late]);
     }
 }

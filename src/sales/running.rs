@@ -12,8 +12,9 @@ use tokio::time::{Instant, sleep};
 use super::{
     Offer, Shared,
     closed::ClosedView,
-    lane::{Lane, Limits, Pending},
+    lane::{Lane, Limits},
     outcomes::Outcomes,
+    replies::Pending,
     workers::{Pass, Settler, TicketReader},
 };
 use crate::{

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::lane::{Replies, Worker};
+use super::{lane::Worker, replies::Replies};
 use crate::{
     chain::{Chain, Entry},
     domain::{Buyer, Failure, Settled, Settlement, Ticket, Verdict},
