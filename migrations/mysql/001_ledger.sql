@@ -27,13 +27,14 @@ CREATE TABLE IF NOT EXISTS flashgate_rules (
 ) ENGINE = InnoDB;
 
 -- One row per order. Read it through the flashgate_orders view.
+-- MariaDB inserts faster in the row format that stores where each column starts.
 CREATE TABLE IF NOT EXISTS flashgate_order_rows (
     run        INT NOT NULL,
     seq        BIGINT NOT NULL,     -- handed out by the sale row, so in commit order
     buyer      VARBINARY(128) NOT NULL,
-    -- 0 for a buyer's first order and retry_key for later ones. Orders from buyers who seem new
+    -- Empty for a buyer's first order, and retry_key for later ones. Orders from buyers who seem new
     -- are written without reading their history; the unique key stops those who are not.
-    slot       BIGINT NOT NULL DEFAULT 0,
+    slot       VARBINARY(8) NOT NULL DEFAULT '',
     retry_key  BIGINT NOT NULL,     -- digest of the idempotency key
     item       VARBINARY(128) NOT NULL DEFAULT '',
     quantity   INT NOT NULL DEFAULT 1,
@@ -42,7 +43,7 @@ CREATE TABLE IF NOT EXISTS flashgate_order_rows (
     expires_at BIGINT,              -- set if the order began as a hold
     PRIMARY KEY (run, seq),
     UNIQUE KEY flashgate_by_buyer (run, buyer, slot)
-) ENGINE = InnoDB;
+) ENGINE = InnoDB /*M! ROW_FORMAT = REDUNDANT */;
 
 -- Each change of status. An order's own row is the event of its creation.
 CREATE TABLE IF NOT EXISTS flashgate_events (

@@ -15,7 +15,7 @@ CREATE TABLE flashgate_rules (
 ) STRICT;
 
 CREATE TABLE flashgate_order_rows (
-    run INTEGER NOT NULL, seq INTEGER NOT NULL, buyer BLOB NOT NULL, slot INTEGER NOT NULL DEFAULT 0,
+    run INTEGER NOT NULL, seq INTEGER NOT NULL, buyer BLOB NOT NULL, slot BLOB NOT NULL DEFAULT x'',
     retry_key INTEGER NOT NULL, item BLOB NOT NULL DEFAULT x'', quantity INTEGER NOT NULL DEFAULT 1,
     status INTEGER NOT NULL DEFAULT 1, created_at INTEGER NOT NULL, expires_at INTEGER,
     PRIMARY KEY (run, seq)

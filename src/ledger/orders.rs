@@ -17,6 +17,17 @@ use crate::domain::{Buyer, Event, Histories, Key, Order, OrderId, Sale, Status, 
 pub const COLUMNS: &str =
     "o.seq, o.buyer, o.slot, o.retry_key, o.item, o.quantity, o.status, o.created_at, o.expires_at";
 pub const IS_LIVE: &str = "o.status IN (0, 1)";
+const FIRST_SLOT: Cell = Cell::Bytes(Vec::new());
+
+/// The slot of any order but a buyer's first.
+fn slot(key: Key) -> Cell {
+    Cell::Bytes(key.0.to_be_bytes().into())
+}
+
+/// The two places where a buyer's order with this key can be.
+fn is_first_or_has(key: Key) -> Sql {
+    sql!("o.slot IN ", Sql::list([FIRST_SLOT, slot(key)]))
+}
 
 /// A query for the sale's orders, to be ended with a condition.
 pub fn select(sale: &Sale, index: &'static str) -> Sql {
@@ -27,7 +38,7 @@ pub fn parse(sale: &Sale, row: &mut Row) -> Result<Order, Fault> {
     Ok(Order {
         id: OrderId { token: sale.token, seq: row.int()? },
         buyer: row.text()?,
-        is_first: row.int::<i64>()? == 0,
+        is_first: row.bytes()?.is_empty(),
         key: Key(row.int()?),
         item: row.text()?,
         quantity: row.int()?,
@@ -63,7 +74,7 @@ pub fn insert(sale: &Sale, orders: &[&Order]) -> Insert {
     const WRITTEN: [Column; 9] = [
         ("seq", |_| true, |order| Cell::Int(order.id.seq)),
         ("buyer", |_| true, |order| Cell::Bytes(order.buyer.as_bytes().into())),
-        ("slot", |order| !order.is_first, |order| Cell::Int(if order.is_first { 0 } else { order.key.0 })),
+        ("slot", |order| !order.is_first, |order| if order.is_first { FIRST_SLOT } else { slot(order.key) }),
         ("retry_key", |_| true, |order| Cell::Int(order.key.0)),
         ("item", |order| !order.item.is_empty(), |order| Cell::Bytes(order.item.as_bytes().into())),
         ("quantity", |order| order.quantity != 1, |order| Cell::Int(order.quantity.into())),
@@ -114,13 +125,13 @@ impl Book {
         query.join(";", Vec::from_iter(asked).chunks(LIST_LIMIT), |query, asked| {
             query.push(&select(sale, self.ledger.dialect().by_buyer));
             if sale.rules.limit.is_some() {
-                let slots = Sql::list(asked.iter().map(|(_, key)| key.0).chain([0]));
+                let keys = Sql::list(asked.iter().map(|(_, key)| key.0));
                 let buyers = Sql::list(asked.iter().map(|(buyer, _)| *buyer));
-                sql!(query => "o.buyer IN ", buyers, " AND (", IS_LIVE, " OR o.slot + 0 IN ", slots, ")");
+                sql!(query => "o.buyer IN ", buyers, " AND (", IS_LIVE, " OR LENGTH(o.slot) = 0 OR o.retry_key IN ", keys, ")");
             } else {
                 query.push(&"(");
                 query.join(" OR ", asked, |query, (buyer, key)| {
-                    sql!(query => "o.run = ", sale.run, " AND o.buyer = ", *buyer, " AND o.slot IN (0,", key.0, ")");
+                    sql!(query => "o.run = ", sale.run, " AND o.buyer = ", *buyer, " AND ", is_first_or_has(*key));
                 });
                 query.push(&")");
             }
@@ -142,7 +153,7 @@ impl Book {
 
     pub async fn order_with_key(&self, buyer: &Buyer, key: Key, deadline: Instant) -> Result<Option<Order>, Fault> {
         let query = |sale: &Sale| {
-            sql!(self.select_own(sale, buyer), " AND o.slot IN (0,", key.0, ") AND o.retry_key = ", key.0)
+            sql!(self.select_own(sale, buyer), " AND ", is_first_or_has(key), " AND o.retry_key = ", key.0)
         };
         Ok(self.look_up(deadline, query).await?.pop())
     }

@@ -47,7 +47,7 @@ impl Row {
         serde_json::from_slice(&self.bytes()?).map_err(unreadable)
     }
 
-    fn bytes(&mut self) -> Result<Vec<u8>, Fault> {
+    pub fn bytes(&mut self) -> Result<Vec<u8>, Fault> {
         match self.0.next() {
             Some(Cell::Bytes(bytes)) => Ok(bytes),
             _ => Err(unreadable("text is missing")),

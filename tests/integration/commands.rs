@@ -103,7 +103,7 @@ async fn audit_catches_a_corrupted_ledger(stores: Stores) {
         (set("status = 0"), "add up to 1 held", set("status = 1")),
         (set("quantity = 2"), "oversold: 4 units from a stock of 3", set("quantity = 1")),
         (
-            set(&format!("slot = 1, buyer = {}", buyer('0'))),
+            set(&format!("slot = x'01', buyer = {}", buyer('0'))),
             "\"buyer-0\" has 2 units",
             set(&format!("buyer = {}", buyer('2'))),
         ),
