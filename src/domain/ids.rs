@@ -16,13 +16,27 @@ pub fn digest(bytes: &[u8]) -> u64 {
 }
 
 /// The digest of an idempotency key. Keys are compared only among one buyer's orders in one
-/// sale, so 63 bits are plenty. Never zero, which the ledger keeps for a buyer's first order.
+/// sale, so 63 bits are plenty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Key(pub i64);
 
 impl Key {
-    pub fn of(text: &[u8]) -> Self {
-        Self(((digest(text) >> 1) as i64).max(1))
+    const MINTED: &str = "flashgate-minted-";
+
+    pub fn of(text: &str) -> Self {
+        let minted = text.strip_prefix(Self::MINTED).and_then(|number| number.parse().ok()).map(Self);
+        let minted = minted.filter(|key| key.0 >= 0 && key.spelling() == text);
+        minted.unwrap_or_else(|| Self((digest(text.as_bytes()) >> 1) as i64))
+    }
+
+    /// For a purchase that brought no key.
+    pub fn mint() -> Self {
+        Self(fastrand::i64(0..))
+    }
+
+    /// A text whose key this is. It is seldom needed, so a minted key starts without one.
+    pub fn spelling(self) -> String {
+        format!("{}{}", Self::MINTED, self.0)
     }
 }
 
@@ -75,7 +89,17 @@ mod tests {
     #[test]
     fn stored_key_digests_never_change() {
         // SHA-256("abc") starts ba7816bf8f01cfea.
-        assert_eq!(Key::of(b"abc"), Key(0x5d3c_0b5f_c780_e7f5));
+        assert_eq!(Key::of("abc"), Key(0x5d3c_0b5f_c780_e7f5));
+    }
+
+    #[test]
+    fn a_minted_key_has_one_spelling() {
+        assert_eq!(Key(7).spelling(), "flashgate-minted-7");
+        assert_eq!(Key::of("flashgate-minted-7"), Key(7));
+        assert!(Key::of("flashgate-minted--7").0 >= 0, "a ticket cannot spell a negative key");
+        for other in ["07", "+7", "7 ", ""] {
+            assert_ne!(Key::of(&format!("flashgate-minted-{other}")), Key(7));
+        }
     }
 
     #[test]

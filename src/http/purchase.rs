@@ -51,31 +51,21 @@ pub fn answer<'a>(
         api.purchase_duration.record(arrived.elapsed());
         grant.apply(result.unwrap_or_else(Problem::into_reply))
     };
-    let (attempt, key) = match read(policy, request, arrived) {
+    let (attempt, given_key) = match read(policy, request, arrived) {
         Ok(read) => read,
         Err(problem) => return now(conclude(&sale, Err(problem))),
     };
     let Some(offer) = sale.offer() else {
-        return later(async move { conclude(&sale, replay_only(&sale.book, &attempt, &key).await) });
+        return later(async move { conclude(&sale, replay_only(&sale.book, &attempt, given_key.is_some()).await) });
     };
+    let key = attempt.purchase.key;
     match sale.begin(offer, attempt) {
         Err(refusal) => now(conclude(&sale, Err(Problem::refusal(&sale.book, refusal)))),
         Ok(begun) => later(async move {
-            let verdict = sale.finish(begun).await.map_err(|failure| Problem::failure(failure, Some(key.as_str())));
+            let key = || given_key.unwrap_or_else(|| key.spelling().into());
+            let verdict = sale.finish(begun).await.map_err(|failure| Problem::failure(failure, Some(&key())));
             conclude(&sale, verdict.and_then(|verdict| to_reply(&sale.book, verdict)))
         }),
-    }
-}
-
-enum KeyText {
-    Given(SmolStr),
-    Minted(SmolStr),
-}
-
-impl KeyText {
-    fn as_str(&self) -> &str {
-        let (Self::Given(text) | Self::Minted(text)) = self;
-        text
     }
 }
 
@@ -84,17 +74,15 @@ fn read(
     policy: &Policy,
     Received { head, body, peer }: Received,
     arrived: Instant,
-) -> Result<(Attempt, KeyText), Problem> {
+) -> Result<(Attempt, Option<SmolStr>), Problem> {
     let buyer = policy.identity.buyer(&head.headers)?;
     let bodies::Purchase { item, quantity } = parse(&body?)?;
-    let text = match single_header(&head.headers, &IDEMPOTENCY_KEY)? {
-        Some(given) => KeyText::Given(given.into()),
-        None => KeyText::Minted(itoa::Buffer::new().format(fastrand::u64(..)).into()),
-    };
-    let key = Key::of(text.as_str().as_bytes());
+    let given_key = single_header(&head.headers, &IDEMPOTENCY_KEY)?;
+    let key = given_key.map_or_else(Key::mint, Key::of);
     let purchase = Purchase { buyer, item: item.unwrap_or_default(), quantity, key, ticket: None };
     let (client, takes_ticket) = (policy.client(peer, &head.headers), prefers_async(&head.headers));
-    Ok((Attempt { purchase, client, takes_ticket, arrived, deadline: arrived + policy.request_timeout }, text))
+    let deadline = arrived + policy.request_timeout;
+    Ok((Attempt { purchase, client, takes_ticket, arrived, deadline }, given_key.map(SmolStr::new)))
 }
 
 fn parse(body: &[u8]) -> Result<bodies::Purchase, Problem> {
@@ -118,12 +106,9 @@ fn prefers_async(headers: &HeaderMap) -> bool {
 async fn replay_only(
     book: &Book,
     Attempt { purchase, deadline, .. }: &Attempt,
-    key: &KeyText,
+    brought_key: bool,
 ) -> Result<Reply, Problem> {
-    let order = match key {
-        KeyText::Given(_) => book.order_with_key(&purchase.buyer, purchase.key, *deadline).await?,
-        KeyText::Minted(_) => None,
-    };
+    let order = if brought_key { book.order_with_key(&purchase.buyer, purchase.key, *deadline).await? } else { None };
     to_reply(book, purchase.repeat_of(&order.ok_or_else(no_sale)?))
 }
 
