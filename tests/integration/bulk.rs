@@ -66,6 +66,12 @@ async fn in_one_batch(
     replies
 }
 
+async fn behind_proxy(shop: &Shop) -> (Proxy, Replica) {
+    let proxy = Proxy::to(shop.database().process.port).await;
+    let url = Database::url_through(proxy.port);
+    (proxy, shop.replica_with(|serve| serve.env("FLASHGATE_DATABASE__URL", url)).await)
+}
+
 async fn every_column_is_stored_as_it_was_told(stores: Stores) {
     let shop = Shop::open(stores, &format!("{FILE}limit_per_buyer = 5\nhold_ttl = '5s'")).await;
     let replica = shop.replica().await;
@@ -105,9 +111,7 @@ async fn a_returning_buyer_in_a_crowd_of_strangers_is_found_out(stores: Stores) 
 #[tokio::test]
 async fn the_rows_take_one_round_trip_and_a_lost_reply_is_made_good() {
     let shop = Shop::open(Stores::Database, FILE).await;
-    let proxy = Proxy::to(shop.database().process.port).await;
-    let url = Database::url_through(proxy.port);
-    let replica = shop.replica_with(|serve| serve.env("FLASHGATE_DATABASE__URL", url)).await;
+    let (proxy, replica) = behind_proxy(&shop).await;
     let inserts = async || shop.query("SHOW GLOBAL STATUS LIKE 'Com_insert'").await[0][1].parse::<u32>().unwrap();
     let before = inserts().await;
     in_one_batch(&shop, &replica, strangers(0..100).collect(), async || {}).await;
@@ -129,16 +133,38 @@ async fn the_rows_take_one_round_trip_and_a_lost_reply_is_made_good() {
 #[tokio::test]
 async fn a_commit_whose_reply_is_lost_is_made_good() {
     let shop = Shop::open(Stores::Database, &format!("{FILE}hold_ttl = '1h'")).await;
-    let proxy = Proxy::to(shop.database().process.port).await;
-    let url = Database::url_through(proxy.port);
-    let replica = shop.replica_with(|serve| serve.env("FLASHGATE_DATABASE__URL", url)).await;
+    let (proxy, replica) = behind_proxy(&shop).await;
     // The holds' deadline goes with the commit.
     let arm = async || proxy.arm("INSERT INTO flashgate_holds", Trap::CutReply);
     let replies = in_one_batch(&shop, &replica, strangers(0..100).collect(), arm).await;
     assert!(replies.iter().all(|reply| reply.status == 201), "{}", tally(&replies));
     assert!(proxy.has_sprung());
     assert_eq!(shop.sold("a").await, 100);
+
+    // With a refusal in it, a batch is decided under the lock.
+    let buys = strangers(100..199).chain([Buy::new("a", "greedy").item("x").quantity(1000)]);
+    let mut replies = in_one_batch(&shop, &replica, buys.collect(), arm).await;
+    replies.remove(99).is(409, "limit_reached");
+    assert!(replies.iter().all(|reply| reply.status == 201), "{}", tally(&replies));
+    assert!(proxy.has_sprung());
+    assert_eq!(shop.sold("a").await, 199);
     shop.verify().await;
+}
+
+#[tokio::test]
+async fn strangers_are_sold_to_with_no_read_of_the_row() {
+    let shop = Shop::open(Stores::Database, FILE).await;
+    let (proxy, replica) = behind_proxy(&shop).await;
+    // A batch that a busy machine holds up is right to read the row, so it has several tries.
+    for first in (0..900).step_by(100) {
+        let arm = async || proxy.arm("FOR UPDATE", Trap::CutReply);
+        let replies = in_one_batch(&shop, &replica, strangers(first..first + 100).collect(), arm).await;
+        assert!(replies.iter().all(|reply| reply.status == 201), "{}", tally(&replies));
+        if !proxy.has_sprung() {
+            return shop.verify().await;
+        }
+    }
+    panic!("every batch read the row");
 }
 
 #[tokio::test]
