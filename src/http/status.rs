@@ -50,7 +50,7 @@ pub fn report(api: &Api) -> Reply {
         sale: bodies::Sale::new(running.book.name(), sale, now),
         strategy: &offer.plan.strategy_name,
         chain: offer.plan.strategy.chain_text(),
-        is_outdated: offer.plan.rules != sale.rules,
+        is_outdated: offer.is_outdated(sale),
         outcomes: running.outcomes.totals().filter(|(_, total)| *total > 0).collect(),
     });
     let report = json!({

@@ -40,8 +40,7 @@ impl RunningSale {
         let labels = || vec![name.clone()];
         let selling = sale.state.selling.map(|(first, latest)| first.until(latest));
         gauge!(SALE_SELLING, labels()).set(selling.unwrap_or_default());
-        gauge!(SALE_OUTDATED, labels())
-            .set(u8::from(offer.as_ref().is_some_and(|offer| offer.plan.rules != sale.rules)));
+        gauge!(SALE_OUTDATED, labels()).set(u8::from(offer.as_ref().is_some_and(|offer| offer.is_outdated(&sale))));
         gauge!(QUEUE_DEPTH, labels()).set(offer.map_or(0, |offer| offer.queue_depth()) as f64);
         counter!(COMPENSATIONS, labels()).increment(0);
         for (outcome, total) in self.outcomes.totals() {

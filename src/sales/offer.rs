@@ -13,6 +13,7 @@ use super::{
 use crate::{
     chain::{Chain, Parts},
     config::{Plan, StageName},
+    domain::Sale,
     ledger::Book,
 };
 
@@ -57,6 +58,11 @@ impl Offer {
 
     pub fn queue_depth(&self) -> usize {
         self.lane.depth()
+    }
+
+    /// Whether the ledger has other rules than this replica's file.
+    pub fn is_outdated(&self, in_ledger: &Sale) -> bool {
+        self.plan.rules != in_ledger.rules
     }
 
     /// Fills the gate if the start is near and the sale has changed since it last was.

@@ -102,7 +102,7 @@ impl Sales {
     fn report_outdated(&self) {
         for sale in self.all() {
             let (Some(offer), ledger) = (sale.offer(), sale.book.latest()) else { continue };
-            if offer.plan.rules == ledger.rules {
+            if !offer.is_outdated(&ledger) {
                 offer.outdated_for.store(0, Relaxed);
             } else if offer.outdated_for.fetch_add(1, Relaxed) == OUTDATED_GRACE_SECONDS {
                 let difference = offer.plan.rules.difference(&ledger.rules);
