@@ -12,6 +12,7 @@ use super::{
     driver::{Connection, Driver, Fault, FaultKind},
     insert::{Insert, LEAST_IN_BULK},
     row::Row,
+    sql::{Sql, sql},
 };
 
 /// Longer than a lock wait, and short enough to leave a request time for a second try.
@@ -90,13 +91,13 @@ impl Session<'_> {
     }
 
     /// Runs statements that begin a transaction, and rolls it back unless `condition` then holds.
-    pub async fn begin_if(&mut self, sql: &str, condition: &str) -> Result<bool, Fault> {
+    pub async fn begin_if(&mut self, begin: &Sql, condition: &Sql) -> Result<bool, Fault> {
         self.in_transaction = true;
-        let holds = !self.run(&format!("{sql} SELECT 1 WHERE {condition}")).await?.is_empty();
-        if !holds {
+        let is_met = !self.run(&sql!(begin, "SELECT 1 WHERE ", condition)).await?.is_empty();
+        if !is_met {
             self.transact(self.rollback).await?;
         }
-        Ok(holds)
+        Ok(is_met)
     }
 
     /// Runs statements that end a transaction, and may also begin it.
