@@ -35,7 +35,7 @@ CREATE TABLE IF NOT EXISTS flashgate_order_rows (
     -- Empty for a buyer's first order, and retry_key for later ones. Orders from buyers who seem new
     -- are written without reading their history; the unique key stops those who are not.
     slot       VARBINARY(8) NOT NULL DEFAULT '',
-    retry_key  BIGINT NOT NULL,     -- digest of the idempotency key
+    retry_key  BIGINT NOT NULL,     -- digest of the idempotency key, or a random number if none came
     item       VARBINARY(128) NOT NULL DEFAULT '',
     quantity   INT NOT NULL DEFAULT 1,
     status     TINYINT NOT NULL DEFAULT 1,  -- 0 held, 1 confirmed, 2 cancelled, 3 expired

@@ -15,7 +15,7 @@ pub fn digest(bytes: &[u8]) -> u64 {
     u64::from_be_bytes(*full.as_ref().first_chunk().expect("SHA-256 is 32 bytes"))
 }
 
-/// The digest of an idempotency key. Keys are compared only among one buyer's orders in one
+/// An idempotency key as a number. Keys are compared only among one buyer's orders in one
 /// sale, so 63 bits are plenty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Key(pub i64);
@@ -23,6 +23,7 @@ pub struct Key(pub i64);
 impl Key {
     const MINTED: &str = "flashgate-minted-";
 
+    /// The text's digest, unless it spells a minted key that has come back in a retry.
     pub fn of(text: &str) -> Self {
         let minted = text.strip_prefix(Self::MINTED).and_then(|number| number.parse().ok()).map(Self);
         let minted = minted.filter(|key| key.0 >= 0 && key.spelling() == text);

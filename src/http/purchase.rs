@@ -62,8 +62,8 @@ pub fn answer<'a>(
     match sale.begin(offer, attempt) {
         Err(refusal) => now(conclude(&sale, Err(Problem::refusal(&sale.book, refusal)))),
         Ok(begun) => later(async move {
-            let key = || given_key.unwrap_or_else(|| key.spelling().into());
-            let verdict = sale.finish(begun).await.map_err(|failure| Problem::failure(failure, Some(&key())));
+            let retry_key = || given_key.unwrap_or_else(|| key.spelling().into());
+            let verdict = sale.finish(begun).await.map_err(|failure| Problem::failure(failure, Some(&retry_key())));
             conclude(&sale, verdict.and_then(|verdict| to_reply(&sale.book, verdict)))
         }),
     }

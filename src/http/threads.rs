@@ -24,8 +24,8 @@ pub struct Threads {
 
 fn start(name: &str) -> Handle {
     let runtime = Builder::new_current_thread()
-        // Answers and new connections come from other threads, and go first. By default they get one
-        // turn in 31, and a flood of losers would starve them.
+        // A batch's answers and new connections come from other threads. By default those get one turn
+        // in 31, and a flood of losers would hold them up.
         .global_queue_interval(1)
         // Requests that arrive would only queue behind a batch's answers, so there is no hurry to look.
         .event_interval(400)
