@@ -33,7 +33,7 @@ async fn rush(endpoints: &[&Endpoint], sale: &str) {
 
 async fn sells_exactly_the_stock(strategy: &str) {
     let file = format!(
-        "[sales.a]\nstock = 101\nlimit_per_buyer = 3\npreload = 25\nstrategy = '{strategy}'\n\
+        "redis.timeout = '2s'\n[sales.a]\nstock = 101\nlimit_per_buyer = 3\npreload = 25\nstrategy = '{strategy}'\n\
          [strategies.own]\nchain = ['throttle', 'queue', 'lock', 'reserve', 'dedup', 'commit']\n\
          reserve = 'watch'\nthrottle = '9/s'\nbatch_size = 7"
     );

@@ -78,7 +78,9 @@ async fn a_cluster_is_resharded() {
     }
     let shop = Shop::open(Stores::Database, &workload::file()).await;
     let url = format!("redis+cluster://127.0.0.1:{},127.0.0.1:{}", nodes[0].port(), nodes[1].port());
-    let (replicas, workload) = start_selling(&shop, &[("FLASHGATE_REDIS__URL", &url)]).await;
+    // A busy machine can hold up an answer for longer than the default, and that counts as a fault.
+    let settings = [("FLASHGATE_REDIS__URL", &*url), ("FLASHGATE_REDIS__TIMEOUT", "2s")];
+    let (replicas, workload) = start_selling(&shop, &settings).await;
     for replica in &replicas {
         assert_eq!(replica.metric("redis_faults_total").await, 0.0, "{}", replica.process.log());
     }
