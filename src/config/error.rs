@@ -23,18 +23,18 @@ impl Flaw {
 
 impl From<figment::Error> for Flaw {
     fn from(error: figment::Error) -> Self {
-        let mut key = error.path;
-        let cause = match error.kind {
-            Kind::UnknownField(name, valid) => format!("unknown key; {}", suggest(&name, valid)),
-            Kind::UnknownVariant(name, valid) => format!("unknown name {name:?}; {}", suggest(&name, valid)),
+        let mut key = error.path.clone();
+        let cause = match &error.kind {
+            Kind::UnknownField(name, valid) => format!("unknown key; {}", suggest(name, valid)),
+            Kind::UnknownVariant(name, valid) => format!("unknown name {name:?}; {}", suggest(name, valid)),
             Kind::MissingField(name) => {
-                key.push(name.into_owned());
+                key.push(name.to_string());
                 "this key is required".into()
             }
             // The text could be a secret in the wrong place.
-            Kind::InvalidType(Actual::Str(_), expected) => format!("expected {}, not text", plain(&expected)),
+            Kind::InvalidType(Actual::Str(_), expected) => format!("expected {}, not text", plain(expected)),
             Kind::InvalidType(found, expected) | Kind::InvalidValue(found, expected) => {
-                format!("expected {}, not {found}", plain(&expected))
+                format!("expected {}, not {found}", plain(expected))
             }
             other => other.to_string(),
         };

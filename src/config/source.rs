@@ -70,7 +70,7 @@ impl Source {
 
     pub fn without_sales(self) -> Self {
         let mut tables: Dict = self.figment.extract().expect("each layer is a table");
-        tables.retain(|name, _| !["sales", "defaults", "strategies"].contains(&name.as_str()));
+        tables.retain(|name, _| !["sales", "defaults", "strategies"].contains(&name));
         Self { figment: Figment::from(Serialized::defaults(tables)), ..self }
     }
 

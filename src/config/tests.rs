@@ -130,7 +130,7 @@ fn schema_keys(root: &Value, node: &Value, path: &str) -> BTreeSet<String> {
 fn the_reference_has_every_key_and_its_true_default() {
     let rows = include_str!("../../docs/configuration.md").lines().filter_map(|line| {
         let (key, rest) = line.strip_prefix("| `")?.split_once("` | ")?;
-        Some((key, rest.split(" | ").next()?)).filter(|_| key.contains('.'))
+        key.contains('.').then_some((key, rest.split(" | ").next()?))
     });
     let documented: BTreeMap<_, _> = rows.collect();
     let schema = Config::schema().to_value();
