@@ -4,7 +4,6 @@
 //! on every request.
 
 use std::{
-    convert::Infallible,
     net::{self, IpAddr},
     sync::Arc,
     time::Duration,
@@ -112,7 +111,7 @@ async fn serve(stream: net::TcpStream, api: Arc<Api>, audience: Audience, peer: 
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         *idle_since.0.lock() = Some(Instant::now());
-        Ok::<_, Infallible>(reply)
+        Ok::<_, !>(reply)
     };
     let service = service_fn(|request| {
         *idle_since.0.lock() = None;

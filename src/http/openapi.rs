@@ -155,7 +155,7 @@ impl Document {
         refusals: &[u16],
     ) -> &mut Value {
         let path = format!("/v1/sales/{{sale}}{under_sale}");
-        let in_path = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+        let in_path = path.split('/').filter_map(|segment| segment.strip_circumfix('{', '}'));
         let in_path =
             in_path.map(|name| json!({"in": "path", "name": name, "required": true, "schema": {"type": "string"}}));
         let parameters: Vec<_> = in_path.chain(parameters.iter().copied().cloned()).collect();

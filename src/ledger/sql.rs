@@ -3,6 +3,7 @@
 //! Only a `&'static str` becomes SQL. Any other text becomes a hex literal, which means the same
 //! to both databases in every SQL mode and character set, and has nothing to escape.
 
+use core::fmt::NumBuffer;
 use std::ops::Deref;
 
 use serde::Serialize;
@@ -95,7 +96,7 @@ impl Piece for Sql {
 
 impl Piece for i64 {
     fn write(&self, sql: &mut String) {
-        sql.push_str(itoa::Buffer::new().format(*self));
+        sql.push_str(self.format_into(&mut NumBuffer::new()));
     }
 }
 

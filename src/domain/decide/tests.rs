@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 use proptest::{prelude::*, test_runner::RngSeed};
 
@@ -141,9 +141,9 @@ fn a_reopened_item_waits_a_lease_from_the_transaction_after_the_one_that_reopene
     rules.stock.insert("a".into(), 1);
     sale.set_rules(rules, Time(0));
     let reopened = purchase(1, "a", 1, 1);
-    assert!(matches!(buy(&mut sale, &[], &reopened, 5_000), Verdict::Wait(wait) if wait >= LEASE));
+    assert_matches!(buy(&mut sale, &[], &reopened, 5_000), Verdict::Wait(wait) if wait >= LEASE);
     assert_eq!(name(&buy(&mut sale, &[], &purchase(1, "b", 1, 2), 5_001)), "created");
-    assert!(matches!(buy(&mut sale, &[], &reopened, 5_300), Verdict::Wait(_)));
+    assert_matches!(buy(&mut sale, &[], &reopened, 5_300), Verdict::Wait(_));
     assert_eq!(name(&buy(&mut sale, &[], &reopened, 5_305)), "created");
 }
 
@@ -153,7 +153,7 @@ fn a_new_item_waits_as_a_reopened_one_does() {
     let mut rules = sale.rules.clone();
     rules.stock.insert("new".into(), 1);
     sale.set_rules(rules, Time(0));
-    assert!(matches!(buy(&mut sale, &[], &purchase(1, "new", 1, 1), 0), Verdict::Wait(wait) if wait >= LEASE));
+    assert_matches!(buy(&mut sale, &[], &purchase(1, "new", 1, 1), 0), Verdict::Wait(wait) if wait >= LEASE);
     assert_eq!(name(&buy(&mut sale, &[], &purchase(1, "new", 1, 1), 305)), "created");
 }
 
