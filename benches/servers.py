@@ -1,6 +1,7 @@
 """Private servers on free loopback ports, stopped on exit."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import signal
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+PORTS = itertools.cycle(range(12_000, 32_000))  # below the ephemeral range
 
 
 def program(name: str) -> str:
@@ -25,9 +27,8 @@ def output(*argv: object, text: str | None = None) -> str:
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """The kernel's own choice may be the same twice running, or be taken by an outgoing connection."""
+    return next(port for port in PORTS if not listening(port))
 
 
 def listening(port: int) -> bool:
@@ -60,12 +61,17 @@ class Process:
             )
         self.start_seconds = seconds_until(lambda: listening(self.port) or self.child.poll() is not None)
         if not listening(self.port):
-            sys.exit(f"{self.log.read_text()[-1500:]}\n{self.argv[0]} did not start")
+            sys.exit(f"{self.last_words()} did not start")
 
     def kill(self) -> None:
         if self.child.poll() is None:
             os.killpg(self.child.pid, signal.SIGKILL)
             self.child.wait()
+        elif self.child.returncode != -signal.SIGKILL:
+            print(f"{self.last_words()} ended by itself, with status {self.child.returncode}", file=sys.stderr)
+
+    def last_words(self) -> str:
+        return f"{self.log.read_text()[-1500:]}\n{self.argv[0]}"
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
